@@ -1,0 +1,1 @@
+"""Drivers that run without the GIL: passes over a table, and solves on its triangle."""

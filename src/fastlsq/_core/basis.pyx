@@ -1,0 +1,304 @@
+"""The working basis: the scales and shifts that make a table safe to sum, and the way back.
+
+Scales are powers of two, so they are exact; they are 1 unless squares would leave float64's range.
+With an intercept each column is shifted by about its mean, which takes the offset out of
+timestamps and prices. A constant column is shifted by exactly its value, and becomes zero.
+"""
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, fabs, frexp, isfinite, isnan, ldexp, sqrt
+
+from fastlsq._core.arena cimport Arena, rewind, take
+from fastlsq._core.status cimport NEGATIVE_WEIGHT, NO_MEMORY, NOT_FINITE, OK
+from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
+from fastlsq._kernels.table cimport (
+    FLOAT32, STORED, Basis, Block, Tile, element, stored_columns,
+)
+from fastlsq._kernels.tiles cimport widen_range
+from fastlsq._kernels.twofold cimport (
+    Twofold, accumulate, chebyshev_step, normalised, times, twofold,
+)
+
+
+cdef Status start_basis(Table* table, Job* job) noexcept nogil:
+    """Give the table the identity basis."""
+    cdef Basis* basis = &table.basis
+    cdef Py_ssize_t j, stored = stored_columns(table)
+    cdef Py_ssize_t square = table.n * table.n if table.polynomial else 0
+    basis.scale = take(&job.arena, 2 * stored + 2 * square)
+    if job.arena.failed:
+        return NO_MEMORY
+    basis.shift = basis.scale + stored
+    basis.powers = basis.shift + stored
+    basis.powers_low = basis.powers + square
+    for j in range(stored):
+        basis.scale[j] = 1
+        basis.shift[j] = 0
+    basis.stretch = basis.root_weight_scale = 1
+    basis.identity = True
+    return OK
+
+
+cdef inline int _exponent(double value) noexcept nogil:
+    cdef int exponent = 1
+    if value != 1:
+        frexp(value, &exponent)
+    return exponent
+
+
+cdef inline double _unit_scale(double size) noexcept nogil:
+    """The power of two that takes `size` to about 1."""
+    return ldexp(1, -max(min(_exponent(size), 1022), -1022))
+
+
+cdef inline double _safe_scale(double size) noexcept nogil:
+    return 1 if 1e-20 < size < 1e20 else _unit_scale(size)
+
+
+cdef void tabulate_powers(Table* table) noexcept nogil:
+    """Expand each T_j((v - shift) stretch) in powers of v."""
+    cdef Basis* basis = &table.basis
+    cdef Py_ssize_t i, j, here, n = table.n
+    cdef Twofold value, slope = twofold(basis.stretch, 0)
+    cdef Twofold offset = times(twofold(-basis.shift[0], 0), slope)
+    for j in range(n):
+        for i in range(n):
+            here = j * n + i
+            value = twofold(here == 0, 0)
+            if j > 0 and i <= j:
+                value = times(offset, _power(basis, here - n))
+                if i > 0:
+                    value = accumulate(value, times(slope, _power(basis, here - n - 1)))
+                value = (normalised(value) if j == 1
+                         else chebyshev_step(value, _power(basis, here - 2 * n)))
+            basis.powers[here] = value.high
+            basis.powers_low[here] = value.low
+
+
+cdef inline Twofold _power(const Basis* basis, Py_ssize_t index) noexcept nogil:
+    return twofold(basis.powers[index], basis.powers_low[index])
+
+
+cdef void _span_polynomial(Table* table, double low, double high) noexcept nogil:
+    """Map [low, high] to [-1, 1]."""
+    cdef Basis* basis = &table.basis
+    if low <= high:
+        basis.scale[0] = _unit_scale(max(fabs(low), fabs(high)))
+        low *= basis.scale[0]
+        high *= basis.scale[0]
+        basis.shift[0] = low + (high - low) / 2
+        basis.stretch = 2 / (high - low) if high > low else 1
+    tabulate_powers(table)
+
+
+cdef void anchor_on_sample(Table* table) noexcept nogil:
+    """Choose the shifts from evenly spaced rows, which saves a pass. The ladder checks them."""
+    # Each column's error adds 1 / samples to the intercept's inflation; a polynomial needs its
+    # range to within about 1 / degree².
+    cdef Py_ssize_t samples = 16 + 2 * table.n * (4 * table.n if table.polynomial else 1)
+    cdef Py_ssize_t step = table.rows // samples | 1  # odd, so as not to lock on to a period of 2
+    cdef Py_ssize_t b, c, row, j = 0
+    cdef const Block* block
+    cdef double value, weight, anchor, deviation, mass, low, high
+    for b in range(table.block_count):
+        block = table.blocks + b
+        for c in range(block.columns):
+            anchor = deviation = mass = 0
+            low, high = INFINITY, -INFINITY
+            row = step // 2
+            while row < table.rows:
+                value = element(block.data + row * block.row_stride + c * block.column_stride,
+                                block.dtype)
+                weight = 1
+                if table.weights.data != NULL:
+                    weight = element(table.weights.data + row * table.weights.row_stride,
+                                     table.weights.dtype)
+                if weight > 0 and isfinite(value * weight):
+                    if mass == 0:
+                        anchor = value
+                    deviation += weight * (value - anchor)
+                    mass += weight
+                    low, high = min(low, value), max(high, value)
+                row += step
+            if table.polynomial and j == 0:
+                _span_polynomial(table, low, high)
+            elif table.intercept and isfinite(deviation / mass):
+                table.basis.shift[j] = anchor + deviation / mass
+            j += 1
+    table.basis.identity = False
+
+
+# A survey's state is [low, high] for each stored column and the weights, and then two flags.
+cdef enum:
+    STARTED
+    NEGATIVE
+    FLAGS
+
+
+cdef void _survey_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
+                       double* scratch) noexcept nogil:
+    cdef Py_ssize_t j, count = stored_columns(sweep.table) + 1
+    cdef double* low = state + FLAGS
+    cdef double* high = low + count
+    if not state[STARTED]:
+        state[STARTED] = True
+        for j in range(count):
+            low[j], high[j] = INFINITY, -INFINITY
+    for j in range(count):
+        widen_range(tile.data + j * tile.ld if j < count - 1 else tile.weights, tile.weights,
+                    tile.rows, low + j, high + j)
+    if sweep.table.weights.data != NULL:
+        for j in range(tile.rows):
+            state[NEGATIVE] += tile.weights[j] < 0
+
+
+cdef void _merge_surveys(const Sweep* sweep, double* state, double* later) noexcept nogil:
+    cdef Py_ssize_t j, count = stored_columns(sweep.table) + 1
+    state[NEGATIVE] += later[NEGATIVE]
+    for j in range(FLAGS, FLAGS + count):
+        state[j] = min(state[j], later[j])
+        if later[j + count] > state[j + count] or isnan(later[j + count]):
+            state[j + count] = later[j + count]
+
+
+cdef Status survey(const Table* table, Survey* ranges, Job* job) noexcept nogil:
+    """Find each column's range, or what is wrong with the input."""
+    cdef Py_ssize_t j, count = stored_columns(table) + 1
+    cdef Sweep sweep = new_sweep(table, STORED, FLAGS + 2 * count)
+    sweep.penalty = False
+    sweep.absorb = _survey_tile
+    sweep.merge = _merge_surveys
+    cdef double* state = take(&job.arena, sweep.state_size)
+    cdef Status status = NO_MEMORY if job.arena.failed else run_sweep(&sweep, state, job)
+    if status != OK:
+        return status
+    ranges.low = state + FLAGS
+    ranges.high = ranges.low + count
+    for j in range(count):
+        if isnan(ranges.high[j]):
+            return NOT_FINITE
+    return NEGATIVE_WEIGHT if state[NEGATIVE] else OK
+
+
+cdef Status rescale(Table* table, Py_ssize_t first_column, Job* job) noexcept nogil:
+    """Survey the table, and scale the stored columns from `first_column` on that need it."""
+    cdef Arena mark = job.arena
+    cdef Basis* basis = &table.basis
+    cdef Survey ranges
+    cdef Py_ssize_t j, stored = stored_columns(table)
+    cdef double low, high, size, shift
+    cdef Status status = survey(table, &ranges, job)
+    if status != OK or not ranges.high[stored] > 0:
+        return status
+    if first_column == 0:
+        basis.root_weight_scale = _safe_scale(sqrt(ranges.high[stored]))
+    for j in range(first_column, stored):
+        low, high = ranges.low[j], ranges.high[j]
+        if table.polynomial and j == 0:
+            _span_polynomial(table, low, high)
+            continue
+        size = max(fabs(low), fabs(high))
+        if j < table.predictors:
+            size = max(size, min(sqrt(table.ridge) * basis.root_weight_scale, 1e308))
+        shift = basis.shift[j] / basis.scale[j]
+        basis.scale[j] = _safe_scale(size)
+        if table.intercept:
+            basis.shift[j] = min(max(shift, low), high) * basis.scale[j]
+    basis.identity = False
+    rewind(&job.arena, mark)
+    return OK
+
+
+cdef bint to_coefficients(const Table* table, Py_ssize_t target, const double* z,
+                          const double* z_low, double* coefficients,
+                          Py_ssize_t stride) noexcept nogil:
+    """Take a solution from the working basis to the caller's. False if it overflows there."""
+    cdef const Basis* basis = &table.basis
+    cdef Py_ssize_t i, j, n = table.n, column = table.predictors + target
+    cdef Twofold value
+    cdef int exponent
+    cdef double probe = 0
+    for i in range(n):
+        value = twofold(z[i], z_low[i])
+        if table.polynomial:
+            for j in range(i, n):
+                value = accumulate(value if j > i else twofold(0, 0),
+                                   times(_power(basis, j * n + i), twofold(z[j], z_low[j])))
+        elif table.intercept and i == 0:
+            for j in range(1, n):
+                value = accumulate(
+                    value, times(twofold(-basis.shift[j - 1], 0), twofold(z[j], z_low[j])))
+        if table.intercept and i == 0:
+            value = accumulate(value, twofold(basis.shift[column], 0))
+        coefficients[i * stride] = value.high + value.low
+        if not basis.identity:
+            exponent = 1 - _exponent(basis.scale[column])
+            if table.polynomial:
+                exponent += (i + 1 - table.intercept) * (_exponent(basis.scale[0]) - 1)
+            elif i >= table.intercept:
+                exponent += _exponent(basis.scale[i - table.intercept]) - 1
+            if exponent != 0:
+                coefficients[i * stride] = ldexp(coefficients[i * stride], exponent)
+        probe += coefficients[i * stride] * 0
+    return probe == 0
+
+
+cdef void coefficient_errors(const Table* table, double* errors) noexcept nogil:
+    """Turn errors in the working basis into errors of the coefficients, for an unscaled target."""
+    cdef const Basis* basis = &table.basis
+    cdef Py_ssize_t i, j, n = table.n
+    cdef double unit = 1
+    for i in range(n):
+        if table.polynomial:
+            errors[i] *= fabs(basis.powers[i * n + i])
+            for j in range(i + 1, n):
+                errors[i] += fabs(basis.powers[j * n + i]) * errors[j]
+        elif table.intercept and i == 0:
+            for j in range(1, n):
+                errors[0] += fabs(basis.shift[j - 1]) * errors[j]
+        if i >= table.intercept:
+            unit = unit * basis.scale[0] if table.polynomial else basis.scale[i - table.intercept]
+        errors[i] *= unit
+
+
+cdef double rank_tolerance(Py_ssize_t n) noexcept nogil:
+    """Singular values below this share of the largest are rounding error of the reduction.
+
+    Exactly dependent columns leave up to about 3 eps, for any number of rows, while a matrix of
+    condition 1e14 (45 eps) must keep its rank.
+    """
+    return (8 + sqrt(<double>n)) * DBL_EPSILON
+
+
+cdef inline double _noise(double precision, double offset) noexcept nogil:
+    # The cap keeps exact data with a huge offset, such as timestamps, from counting as noise.
+    return 2 * min(precision * offset, sqrt(precision))
+
+
+cdef double column_noise(const Table* table, Py_ssize_t column, double offset) noexcept nogil:
+    """How much of a centred predictor may be the rounding of the input itself.
+
+    `offset` is the column's length over its centred length.
+    """
+    cdef const Block* block = table.blocks
+    if table.polynomial:
+        return 0
+    if table.prepared:
+        return _noise(table.precision, offset)
+    while column >= block.columns:
+        column -= block.columns
+        block += 1
+    return _noise(FLT_EPSILON if block.dtype == FLOAT32 else DBL_EPSILON, offset)
+
+
+cdef double largest_noise(const Table* table) noexcept nogil:
+    """A bound on `column_noise` and on the tolerance times the largest singular value."""
+    cdef Py_ssize_t b = 0, column = 0
+    cdef double precision = table.precision
+    while column < table.predictors and not table.polynomial:
+        if table.blocks[b].dtype == FLOAT32:
+            precision = FLT_EPSILON
+        column += table.blocks[b].columns
+        b += 1
+    return max(_noise(precision, INFINITY if table.intercept and not table.polynomial else 1),
+               rank_tolerance(table.n) * sqrt(<double>table.n))

@@ -1,0 +1,136 @@
+"""The solution of an underdetermined system that is shortest in the caller's units.
+
+Rank is decided on scaled columns, but the norm is the caller's, and the two may differ by
+hundreds of digits. An orthogonal basis of the null space would then let the rounding error of
+one column swamp another that has no part in any dependency. The echelon form keeps such columns
+exactly apart, and its zeros say which columns are involved.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, sqrt
+
+from fastlsq._core.arena cimport take
+from fastlsq._core.lapack cimport (
+    at, cholesky_upper, gram_of_rows, multiply, part, pivoted_qr, solve_upper, view,
+)
+from fastlsq._core.status cimport DEFICIENT, NO_MEMORY, OK
+from fastlsq._kernels.small cimport dot, row_squares
+
+# The most that zeroing may disturb the system, which one refinement pass then mends.
+cdef double HARMLESS_PERTURBATION = 1e-3
+
+
+cdef Status to_echelon(Matrix system, Matrix right, double noise, Echelon* form,
+                       Arena* arena) noexcept nogil:
+    """Reduce [system | right] in place, zeroing links that errors of size `noise` could explain.
+
+    The amplification is meaningful when `right` is orthogonal.
+    """
+    cdef Py_ssize_t i, j, rank = system.rows
+    cdef Matrix basic = part(system, 0, 0, rank, rank)
+    form.links = part(system, 0, rank, rank, system.columns - rank)
+    form.images = right
+    form.order = <Py_ssize_t*>take(arena, system.columns)
+    cdef double* reach = take(arena, 2 * rank)
+    cdef double* length = reach + rank
+    if arena.failed:
+        return NO_MEMORY
+    cdef Status status = pivoted_qr(system, right, form.order, arena)
+    if status != OK:
+        return status
+    for i in range(rank):
+        if not fabs(at(basic, i, i)[0]) > 1e-150:
+            return DEFICIENT
+        length[i] = sqrt(dot(at(basic, 0, i), at(basic, 0, i), i + 1))
+    solve_upper(b"L", b"N", basic, form.links)
+    solve_upper(b"L", b"N", basic, right)
+    form.amplification = sqrt(row_squares(right.data, rank, right.columns, right.ld, False, reach))
+    form.perturbation = 0
+    for i in range(rank):
+        reach[i] = 2 * noise * sqrt(reach[i])
+        length[i] *= form.amplification
+
+    cdef double link, column_size
+    for j in range(form.links.columns):
+        column_size = 1 + sqrt(dot(at(form.links, 0, j), at(form.links, 0, j), rank))
+        for i in range(rank):
+            link = fabs(at(form.links, i, j)[0])
+            if link <= reach[i] * column_size and link * length[i] <= HARMLESS_PERTURBATION:
+                at(form.links, i, j)[0] = 0
+                form.perturbation = max(form.perturbation, link * length[i])
+    return OK
+
+
+cdef void _eliminate(Matrix matrix, Py_ssize_t row, const double* column) noexcept nogil:
+    """One Gauss-Jordan step on the pivot column[row]. What cancels to rounding level is zero."""
+    cdef Py_ssize_t i, j
+    cdef double ratio, term, left
+    for j in range(matrix.columns):
+        ratio = at(matrix, row, j)[0] / column[row]
+        if ratio == 0:
+            continue
+        for i in range(matrix.rows):
+            term = column[i] * ratio
+            left = at(matrix, i, j)[0] - term
+            at(matrix, i, j)[0] = 0 if fabs(left) < 64 * DBL_EPSILON * fabs(term) else left
+        at(matrix, row, j)[0] = ratio
+
+
+cdef void _bound_links(Echelon* form, double* column) noexcept nogil:
+    """Exchange unknowns until no link exceeds 2. Each exchange doubles a determinant, so it ends."""
+    cdef Matrix links = form.links
+    cdef Py_ssize_t i, j, other, rank = links.rows
+    cdef bint exchanged = links.columns > 0
+    while exchanged:
+        exchanged = False
+        for i in range(rank):
+            j = 0
+            for other in range(links.columns):
+                if fabs(at(links, i, other)[0]) > fabs(at(links, i, j)[0]):
+                    j = other
+            if not fabs(at(links, i, j)[0]) > 2:
+                continue
+            for other in range(rank):
+                column[other] = at(links, other, j)[0]
+                at(links, other, j)[0] = other == i
+            _eliminate(links, i, column)
+            _eliminate(form.images, i, column)
+            form.order[i], form.order[rank + j] = form.order[rank + j], form.order[i]
+            exchanged = True
+
+
+cdef Status minimum_norm(Echelon* form, const double* units, Matrix out,
+                         Arena* arena) noexcept nogil:
+    """For each column of the images, the t that minimises |units * t|. This consumes the form.
+
+    In x = units * t the system is [I W] x = y. With W bounded, I + W W' is well conditioned, and
+    x = [I W]' inverse(I + W W') y.
+    """
+    cdef Matrix links = form.links, images = form.images
+    cdef Py_ssize_t i, j, unknown, rank = links.rows
+    cdef Matrix gram = view(take(arena, rank * rank), rank, rank, rank)
+    cdef Matrix others = view(take(arena, links.columns * images.columns), links.columns,
+                              images.columns, links.columns)
+    if arena.failed:
+        return NO_MEMORY
+    for j in range(links.columns):
+        for i in range(rank):
+            at(links, i, j)[0] *= units[form.order[i]] / units[form.order[rank + j]]
+    for j in range(images.columns):
+        for i in range(rank):
+            at(images, i, j)[0] *= units[form.order[i]]
+    _bound_links(form, gram.data)
+    gram_of_rows(links, gram)
+    for i in range(rank):
+        at(gram, i, i)[0] += 1
+    if not cholesky_upper(gram):
+        return DEFICIENT
+    solve_upper(b"L", b"T", gram, images)
+    solve_upper(b"L", b"N", gram, images)
+    multiply(1, links, b"T", images, b"N", 0, others)
+    for j in range(images.columns):
+        for i in range(out.rows):
+            unknown = form.order[i]
+            at(out, unknown, j)[0] = (at(images, i, j)[0] if i < rank
+                                      else at(others, i - rank, j)[0]) / units[unknown]
+    return OK

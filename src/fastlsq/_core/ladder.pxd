@@ -1,0 +1,9 @@
+from fastlsq._core.lapack cimport Matrix
+from fastlsq._core.solver cimport Solver
+from fastlsq._core.status cimport Status
+
+cdef Status solve(Solver* solver) noexcept nogil
+cdef Status solve_again(Solver* solver, const Solver* factored) noexcept nogil
+cdef Status write_solution(const Solver* solver, double* x, Py_ssize_t coefficient_stride,
+                           Py_ssize_t target_stride, double* rss) noexcept nogil
+cdef void working_root(const Solver* solver, Matrix out) noexcept nogil

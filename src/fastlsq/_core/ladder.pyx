@@ -1,0 +1,332 @@
+"""The dense solve: the cheapest route that is provably accurate.
+
+    condition of the scaled columns    route
+    up to about 20                     Gram matrix and Cholesky, in one pass
+    up to 1e6                          the same, refined against the data
+    above, or refinement stalls        Householder QR, refined
+    above 1e12 because of the weights  Givens rotations, which keep the light rows
+    rank in doubt                      SVD of the triangle
+
+Nothing is checked before the first pass. NaN, infinity, a negative weight and overflow all show
+in its sums, and only then does a survey of the data look for the cause.
+"""
+
+from libc.math cimport INFINITY, NAN, isfinite
+from libc.string cimport memcpy
+
+from fastlsq._core.arena cimport Arena, rewind, take_zeros
+from fastlsq._core.basis cimport (
+    Survey, anchor_on_sample, rescale, start_basis, survey, to_coefficients,
+)
+from fastlsq._core.factor cimport (
+    expand, factor_gram, factor_triangle, new_factor, project, scale_columns,
+)
+from fastlsq._core.lapack cimport at, part, view
+from fastlsq._core.rank cimport certainly_full_rank, solve_at_rank
+from fastlsq._core.reduce cimport (
+    new_reduction, reduce_by_reflections, reduce_by_rotations, reduce_to_gram,
+)
+from fastlsq._core.refine cimport NORMAL_EQUATIONS, ORTHOGONAL, TRUNCATED, polish
+from fastlsq._core.status cimport (
+    AUTO, CHOLESKY, DEFICIENT, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, QR, SVD,
+)
+from fastlsq._core.wide cimport load_wide, solve_by_row_gram, solve_wide_ridge
+from fastlsq._kernels.small cimport LARGEST_SQUARE, REFINABLE_INFLATION, SMALLEST_SQUARE, dot
+from fastlsq._kernels.table cimport Table
+
+cdef enum Route:
+    SUMS
+    SUMS_OF_TARGETS
+    REFLECTIONS
+    ROTATIONS
+    ROWS
+
+cdef enum:
+    # One for the scales, one for a poor shift, and one to make a constant column exactly zero.
+    MAX_REPEATS = 3
+
+# A shift is poor when the mean is this share of a column's square: centring would lose a digit.
+cdef double OFF_CENTRE = 0.9
+# Beyond this trace (condition 1e12) refinement is slow, and uneven weights may be the cause.
+cdef double STIFF_INFLATION = 1e24
+cdef double STIFF_WEIGHT_RATIO = 1e8
+
+
+cdef Status _run(Solver* solver, Route route) noexcept nogil:
+    cdef const Table* table = &solver.table
+    cdef Status status
+    if route == ROWS:
+        return load_wide(solver, &solver.reduction.matrix)
+    if route == REFLECTIONS:
+        status = reduce_by_reflections(table, &solver.reduction, solver.job)
+    elif route == ROTATIONS:
+        status = reduce_by_rotations(table, &solver.reduction, solver.job)
+    else:
+        status = reduce_to_gram(table, route == SUMS_OF_TARGETS, &solver.reduction, solver.job)
+    solver.kept = solver.reduction.kept[0]
+    solver.log_weights = solver.reduction.log_weights[0]
+    return status
+
+
+cdef inline double _square(const Solver* solver, Route route, Py_ssize_t j) noexcept nogil:
+    """The squared length of a working column."""
+    cdef Matrix matrix = solver.reduction.matrix
+    cdef Py_ssize_t n = solver.table.n
+    cdef double tail = solver.reduction.tails[j - n] if j >= n and route != ROWS else 0
+    if route == SUMS or route == SUMS_OF_TARGETS:
+        return at(matrix, j, j)[0] if j < n else tail
+    return dot(at(matrix, 0, j), at(matrix, 0, j), matrix.rows) + tail
+
+
+cdef Status _reduce(Solver* solver, Route route) noexcept nogil:
+    """Reduce the rows, again if the result shows that the basis needs mending."""
+    cdef Table* table = &solver.table
+    cdef Py_ssize_t j, stored, n = table.n, first = n if route == SUMS_OF_TARGETS else 0
+    cdef double square, mean, explained, probe
+    cdef bint in_range, moved
+    cdef Matrix matrix
+    cdef Status status
+    cdef int repeats
+    for repeats in range(MAX_REPEATS, -1, -1):
+        status = _run(solver, route)
+        if status != OK:
+            return status
+        matrix = solver.reduction.matrix
+        in_range, moved, probe = True, False, 0
+        for j in range(first, matrix.columns):
+            square = _square(solver, route, j)
+            probe += square
+            in_range &= SMALLEST_SQUARE < square < LARGEST_SQUARE
+            explained = 0
+            if table.intercept and j > 0 and solver.kept > 0:
+                mean = at(matrix, 0, j)[0] / matrix.data[0]
+                explained = at(matrix, 0, j)[0] * (mean if route == SUMS else at(matrix, 0, j)[0])
+                stored = j - n + table.predictors
+                if (explained > OFF_CENTRE * square and repeats > 0 and not table.prepared
+                        and (j >= n or not table.polynomial)):
+                    moved |= table.basis.shift[stored] + mean != table.basis.shift[stored]
+                    table.basis.shift[stored] += mean
+            if j >= n:
+                solver.size[j - n] = square
+                solver.tss[j - n] = max(square - explained, 0)
+        if not in_range and not solver.rescaled and not table.prepared and repeats > 0:
+            solver.rescaled = True
+            status = rescale(table, first, solver.job)
+            if status != OK:
+                return status
+        elif not moved:
+            break
+    return OK if isfinite(probe) else OVERFLOW
+
+
+cdef Status _solve_normal_equations(Solver* solver) noexcept nogil:
+    """From the factor and the sums A'b and b'b."""
+    cdef Py_ssize_t t, n = solver.table.n, k = solver.table.targets
+    cdef Py_ssize_t rank = solver.factor.root.columns
+    cdef Matrix projected = view(solver.z_low.data, rank, k, rank)
+    project(&solver.factor, part(solver.reduction.matrix, 0, n, n, k), projected)
+    for t in range(k):
+        solver.rss[t] = solver.size[t] - dot(at(projected, 0, t), at(projected, 0, t), rank)
+    expand(&solver.factor, projected, solver.z)
+    return polish(solver, NORMAL_EQUATIONS)
+
+
+cdef inline Matrix _triangle(const Solver* solver) noexcept nogil:
+    return part(solver.reduction.matrix, 0, 0, solver.table.n, solver.table.n)
+
+
+cdef Status _by_gram(Solver* solver) noexcept nogil:
+    cdef Status status = _reduce(solver, SUMS)
+    if status != OK or solver.kept == 0:
+        return status
+    status = factor_gram(&solver.factor, _triangle(solver), &solver.job.arena)
+    if status != OK:
+        return status
+    if not (solver.factor.trace <= REFINABLE_INFLATION
+            and solver.factor.inflation <= solver.options.gram_limit
+            and certainly_full_rank(solver)):
+        return ILL_CONDITIONED
+    return _solve_normal_equations(solver)
+
+
+cdef Status _triangularise(Solver* solver, Route route) noexcept nogil:
+    cdef Status status = _reduce(solver, route)
+    if status != OK:
+        return status
+    solver.rank = solver.table.n
+    return factor_triangle(&solver.factor, _triangle(solver), &solver.job.arena)
+
+
+cdef Status _mend_stiffness(Solver* solver) noexcept nogil:
+    """If only the weights make the triangle look singular, redo it with rotations.
+
+    Rank is then judged on the rows without their weights, and `refinable` is cleared.
+    """
+    cdef Survey ranges
+    cdef Py_ssize_t weights = solver.table.predictors + solver.table.targets
+    cdef Status status = survey(&solver.table, &ranges, solver.job)
+    if status != OK or not ranges.high[weights] > STIFF_WEIGHT_RATIO * ranges.low[weights]:
+        return status
+    solver.table.equal_weights = True
+    status = _triangularise(solver, REFLECTIONS)
+    solver.table.equal_weights = False
+    if status != OK:
+        return status
+    cdef bint stiff = certainly_full_rank(solver)
+    status = _triangularise(solver, ROTATIONS if stiff else REFLECTIONS)
+    solver.refinable = not (stiff and solver.factor.trace < INFINITY)
+    return status
+
+
+cdef Status _by_triangle(Solver* solver) noexcept nogil:
+    cdef const Table* table = &solver.table
+    cdef Status status = _triangularise(solver, REFLECTIONS)
+    if status != OK or solver.kept == 0:
+        return status
+    if (solver.factor.trace > STIFF_INFLATION and table.weights.data != NULL
+            and solver.options.rcond < 0):
+        status = _mend_stiffness(solver)
+    if status == OK and solver.refinable and (
+            solver.options.method == SVD or not certainly_full_rank(solver)):
+        status = solve_at_rank(solver, solver.reduction.matrix, True)
+    if status != OK:
+        return status
+    if solver.rank < min(table.n, solver.kept) and solver.options.method == QR:
+        return DEFICIENT
+    if solver.factor.triangular:
+        expand(&solver.factor, part(solver.reduction.matrix, 0, table.n, table.n, table.targets),
+               solver.z)
+    memcpy(solver.rss, solver.reduction.tails, table.targets * sizeof(double))
+    return polish(solver, ORTHOGONAL if solver.rank == table.n else TRUNCATED)
+
+
+cdef Status _tall(Solver* solver) noexcept nogil:
+    cdef Status status = new_reduction(&solver.table, &solver.reduction, solver.job)
+    if status != OK:
+        return status
+    if solver.options.method == AUTO or solver.options.method == CHOLESKY:
+        status = _by_gram(solver)
+        if status != ILL_CONDITIONED or solver.options.method == CHOLESKY:
+            return status
+        if solver.table.polynomial and not solver.rescaled and not solver.table.prepared:
+            solver.rescaled = True  # the sample may have missed the ends of the range
+            status = rescale(&solver.table, 0, solver.job)
+            if status != OK:
+                return status
+    return _by_triangle(solver)
+
+
+cdef Status _wide(Solver* solver) noexcept nogil:
+    cdef Status status = _reduce(solver, ROWS)
+    cdef Matrix rows = solver.reduction.matrix
+    cdef const Table* table = &solver.table
+    cdef bint scaled = table.basis.root_weight_scale != 1
+    cdef Py_ssize_t j
+    cdef Arena mark
+    if status != OK or solver.kept == 0:
+        return status
+    if solver.options.method <= CHOLESKY and not solver.options.needs_root:
+        # The rows' Gram matrix needs the columns in the caller's units.
+        for j in range(table.predictors):
+            scaled |= table.basis.scale[j] != 1
+        status = ILL_CONDITIONED if scaled else solve_by_row_gram(solver, rows)
+        if status != ILL_CONDITIONED or solver.options.method == CHOLESKY:
+            return status
+    if table.ridge > 0:
+        return solve_wide_ridge(solver, rows)
+
+    scale_columns(&solver.factor, part(rows, 0, 0, rows.rows, table.n))
+    solver.factor.trace = INFINITY
+    mark = solver.job.arena
+    status = DEFICIENT
+    if solver.options.method != SVD and solver.options.rcond < 0:
+        status = solve_at_rank(solver, rows, False)
+    if status == DEFICIENT:
+        rewind(&solver.job.arena, mark)
+        status = solve_at_rank(solver, rows, True)
+    if status == OK and solver.rank < rows.rows and AUTO < solver.options.method < SVD:
+        return DEFICIENT
+    return polish(solver, TRUNCATED) if status == OK else status
+
+
+cdef Status _start(Solver* solver) noexcept nogil:
+    cdef Py_ssize_t n = solver.table.n, k = solver.table.targets
+    cdef double* memory = take_zeros(&solver.job.arena, (2 * n + 3) * k)
+    if solver.job.arena.failed:
+        return NO_MEMORY
+    solver.z = view(memory, n, k, n)
+    solver.z_low = view(memory + n * k, n, k, n)
+    solver.rss = memory + 2 * n * k
+    solver.tss = solver.rss + k
+    solver.size = solver.tss + k
+    solver.rescaled = False
+    solver.refinable = True
+    solver.rank = n
+    return OK if solver.table.prepared else start_basis(&solver.table, solver.job)
+
+
+cdef Status solve(Solver* solver) noexcept nogil:
+    """Solve the solver's table under its options. With no rows the solution is 0 and the rank 0."""
+    cdef Table* table = &solver.table
+    cdef Py_ssize_t rows = table.rows * (1 + (table.imaginary_blocks != NULL))
+    cdef Status status = _start(solver)
+    if status == OK:
+        status = new_factor(&solver.factor, table.n, &solver.job.arena)
+    if status != OK:
+        return status
+    if (table.intercept or table.polynomial) and not table.prepared:
+        anchor_on_sample(table)
+    status = _wide(solver) if rows < table.n and not table.polynomial else _tall(solver)
+    if status == OK and solver.kept == 0:
+        solver.rank = 0
+        solver.refinable = False
+        solver.factor.cond = NAN
+        solver.factor.method = solver.options.method if solver.options.method != AUTO else SVD
+    return status
+
+
+cdef Status solve_again(Solver* solver, const Solver* factored) noexcept nogil:
+    """Solve for new targets, with the factor from a solve of the same plain design.
+
+    This is seminormal equations, refined. ILL_CONDITIONED asks for a fresh solve.
+    """
+    cdef Table* table = &solver.table
+    if not (factored.refinable and factored.factor.trace < STIFF_INFLATION):
+        return ILL_CONDITIONED
+    cdef Status status = _start(solver)
+    if status == OK:
+        status = new_reduction(table, &solver.reduction, solver.job)
+    if status != OK:
+        return status
+    memcpy(table.basis.scale, factored.table.basis.scale, table.predictors * sizeof(double))
+    table.basis.root_weight_scale = factored.table.basis.root_weight_scale
+    table.basis.identity = factored.table.basis.identity
+    solver.factor = factored.factor
+    solver.rank = factored.rank
+    status = _reduce(solver, SUMS_OF_TARGETS)
+    solver.rescaled |= factored.rescaled
+    return _solve_normal_equations(solver) if status == OK else status
+
+
+cdef Status write_solution(const Solver* solver, double* x, Py_ssize_t coefficient_stride,
+                           Py_ssize_t target_stride, double* rss) noexcept nogil:
+    """The coefficients and the residual sums, in the caller's units."""
+    cdef const Table* table = &solver.table
+    cdef Py_ssize_t t
+    cdef double unit
+    for t in range(table.targets):
+        if not to_coefficients(table, t, at(solver.z, 0, t), at(solver.z_low, 0, t),
+                               x + t * target_stride, coefficient_stride):
+            return OVERFLOW
+        unit = table.basis.scale[table.predictors + t] * table.basis.root_weight_scale
+        rss[t] = solver.rss[t] / unit / unit
+    return OK
+
+
+cdef void working_root(const Solver* solver, Matrix out) noexcept nogil:
+    """The root of the inverse Gram matrix in the working basis, n x rank, written in full."""
+    cdef Py_ssize_t i, j
+    for j in range(solver.rank):
+        for i in range(solver.table.n):
+            at(out, i, j)[0] = (0 if solver.factor.triangular and i > j else
+                                at(solver.factor.root, i, j)[0] * solver.factor.inverse_length[i])

@@ -1,0 +1,156 @@
+"""The one door to SciPy's BLAS and LAPACK: arguments by value, workspace from the arena.
+
+Callers check each size with `fits` first, and pass finite numbers only: LAPACK may hang on an
+infinity and print on a NaN.
+"""
+
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
+from scipy.linalg.cython_lapack cimport (
+    dgels, dgeqp3, dgesdd, dlarf, dlarfg, dormqr, dpotrf, dtpmqrt, dtpqrt, dtrtri,
+)
+
+from fastlsq._core.arena cimport rewind, take
+from fastlsq._core.status cimport DEFICIENT, NO_CONVERGENCE, NO_MEMORY, OK, TOO_LARGE
+
+include "blas_int.pxi"
+
+cdef struct Shape:
+    blas_int rows
+    blas_int columns
+    blas_int ld
+
+cdef enum:
+    PANEL = 32  # LAPACK's own block size for QR
+
+
+cdef bint fits(Py_ssize_t size) noexcept nogil:
+    return <blas_int>size == size
+
+
+cdef inline Shape _shape(Matrix a) noexcept nogil:
+    cdef Shape shape
+    shape.rows = <blas_int>a.rows
+    shape.columns = <blas_int>a.columns
+    shape.ld = <blas_int>a.ld
+    return shape
+
+
+cdef void multiply(double alpha, Matrix a, char op_a, Matrix b, char op_b, double beta,
+                   Matrix c) noexcept nogil:
+    """c = alpha op(a) op(b) + beta c, where op is b'N' or b'T'."""
+    cdef Shape sa = _shape(a), sb = _shape(b), sc = _shape(c)
+    dgemm(&op_a, &op_b, &sc.rows, &sc.columns, &sa.columns if op_a == b"N" else &sa.rows, &alpha,
+          a.data, &sa.ld, b.data, &sb.ld, &beta, c.data, &sc.ld)
+
+
+cdef void gram_of_rows(Matrix a, Matrix c) noexcept nogil:
+    """The upper triangle of c = a a'."""
+    cdef Shape sa = _shape(a), sc = _shape(c)
+    cdef double one = 1, zero = 0
+    dsyrk("U", "N", &sa.rows, &sa.columns, &one, a.data, &sa.ld, &zero, c.data, &sc.ld)
+
+
+cdef void solve_upper(char side, char op, Matrix triangle, Matrix b) noexcept nogil:
+    """Multiply b by the inverse of op(triangle), from the side b'L' or b'R'."""
+    cdef Shape st = _shape(triangle), sb = _shape(b)
+    cdef double one = 1
+    dtrsm(&side, "U", &op, "N", &sb.rows, &sb.columns, &one, triangle.data, &st.ld, b.data, &sb.ld)
+
+
+cdef bint cholesky_upper(Matrix a) noexcept nogil:
+    cdef Shape sa = _shape(a)
+    cdef blas_int info = 0
+    dpotrf("U", &sa.rows, a.data, &sa.ld, &info)
+    return info == 0
+
+
+cdef void invert_upper(Matrix a) noexcept nogil:
+    """The diagonal must hold no zero."""
+    cdef Shape sa = _shape(a)
+    cdef blas_int info = 0
+    dtrtri("U", "N", &sa.rows, a.data, &sa.ld, &info)
+
+
+cdef void eliminate_first_column(Matrix a, double* work) noexcept nogil:
+    """One Householder step. The first column is left holding only a[0, 0] and the reflector."""
+    cdef Shape sa = _shape(a)
+    cdef blas_int step = 1, others = sa.columns - 1
+    cdef double tau = 0, pivot = a.data[0]
+    dlarfg(&sa.rows, &pivot, a.data + 1, &step, &tau)
+    a.data[0] = 1
+    dlarf("L", &sa.rows, &others, a.data, &step, &tau, at(a, 0, 1), &sa.ld, work)
+    a.data[0] = pivot
+
+
+cdef Py_ssize_t stacked_qr_work(Py_ssize_t width) noexcept nogil:
+    return 2 * PANEL * width
+
+
+cdef void stacked_qr(Matrix trapezoid, Matrix below, double* work) noexcept nogil:
+    """QR of an upper trapezoid stacked on more rows, whose last columns keep the remainder."""
+    cdef Shape st = _shape(trapezoid), sb = _shape(below)
+    cdef blas_int info = 0, zero = 0, panel = min(PANEL, st.rows), extra = st.columns - st.rows
+    cdef double* reflectors = work + PANEL * trapezoid.columns
+    dtpqrt(&sb.rows, &st.rows, &zero, &panel, trapezoid.data, &st.ld, below.data, &sb.ld,
+           reflectors, &panel, work, &info)
+    dtpmqrt("L", "T", &sb.rows, &extra, &st.rows, &zero, &panel, below.data, &sb.ld, reflectors,
+            &panel, at(trapezoid, 0, st.rows), &st.ld, at(below, 0, st.rows), &sb.ld, work, &info)
+
+
+cdef Status pivoted_qr(Matrix a, Matrix b, Py_ssize_t* order, Arena* arena) noexcept nogil:
+    """a[:, order] = Q R for a with no more rows than columns. a becomes R, and b becomes Q'b."""
+    cdef Arena mark = arena[0]
+    cdef Shape sa = _shape(a), sb = _shape(b)
+    cdef Py_ssize_t j, size = (PANEL + 2) * (max(a.columns, b.columns) + 1)
+    cdef blas_int info = 0, work_size = <blas_int>size
+    if not fits(size):
+        return TOO_LARGE
+    cdef double* work = take(arena, size)
+    cdef double* tau = take(arena, a.rows)
+    cdef blas_int* pivots = <blas_int*>take(arena, a.columns)
+    if arena.failed:
+        return NO_MEMORY
+    for j in range(a.columns):
+        pivots[j] = 0
+    dgeqp3(&sa.rows, &sa.columns, a.data, &sa.ld, pivots, tau, work, &work_size, &info)
+    dormqr("L", "T", &sb.rows, &sb.columns, &sa.rows, a.data, &sa.ld, tau, b.data, &sb.ld, work,
+           &work_size, &info)
+    for j in range(a.columns):
+        order[j] = pivots[j] - 1
+    rewind(arena, mark)
+    return OK
+
+
+cdef Status qr_solve(Matrix a, Matrix b, Arena* arena) noexcept nogil:
+    """Least squares for a small tall a. The solution replaces the top of b."""
+    cdef Shape sa = _shape(a), sb = _shape(b)
+    cdef blas_int info = 0, work_size = PANEL * (sa.columns + sb.columns + 1)
+    cdef double* work = take(arena, work_size)
+    if arena.failed:
+        return NO_MEMORY
+    dgels("N", &sa.rows, &sa.columns, &sb.columns, a.data, &sa.ld, b.data, &sb.ld, work,
+          &work_size, &info)
+    return OK if info == 0 else DEFICIENT
+
+
+cdef Status svd(Matrix a, double* values, Matrix u, Matrix vt, Arena* arena) noexcept nogil:
+    """The thin SVD, which destroys a. Only the values if u.data is NULL."""
+    cdef Arena mark = arena[0]
+    cdef Shape sa = _shape(a), su = _shape(u), sv = _shape(vt)
+    cdef char job = b"N" if u.data == NULL else b"S"
+    cdef Py_ssize_t short_side = min(a.rows, a.columns)
+    cdef blas_int info = 0, work_size = -1
+    cdef double wanted = 0
+    if not fits(5 * short_side * (short_side + 64) + a.rows + a.columns):
+        return TOO_LARGE
+    cdef blas_int* integers = <blas_int*>take(arena, 8 * short_side)
+    dgesdd(&job, &sa.rows, &sa.columns, a.data, &sa.ld, values, u.data, &su.ld, vt.data, &sv.ld,
+           &wanted, &work_size, integers, &info)
+    work_size = <blas_int>wanted
+    cdef double* work = take(arena, work_size)
+    if arena.failed:
+        return NO_MEMORY
+    dgesdd(&job, &sa.rows, &sa.columns, a.data, &sa.ld, values, u.data, &su.ld, vt.data, &sv.ld,
+           work, &work_size, integers, &info)
+    rewind(arena, mark)
+    return OK if info == 0 else NO_CONVERGENCE

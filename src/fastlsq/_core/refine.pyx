@@ -1,0 +1,257 @@
+"""Judge a first solution, and refine it against the data where the estimate asks.
+
+A pass computes r = b - A z and A'r together, and corrects z by P P' A'r. In working precision
+this takes normal equations to the accuracy of QR. In double-double it takes any route to full
+precision, at ten times the arithmetic, which only a few right-hand sides can hide behind the
+time to read A.
+"""
+
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memset
+
+from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
+from fastlsq._core.basis cimport coefficient_errors, to_coefficients
+from fastlsq._core.factor cimport Factor, expand, project
+from fastlsq._core.lapack cimport Matrix, at, view
+from fastlsq._core.status cimport ILL_CONDITIONED, NO_MEMORY, OK
+from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
+from fastlsq._kernels.compensated cimport add_exact_gradient
+from fastlsq._kernels.products cimport add_products, add_squares, subtract_products
+from fastlsq._kernels.small cimport (
+    HARMLESS_INFLATION, PROMISED_ERROR, REFINABLE_INFLATION, ROUNDING, RSS_ERROR, dot,
+    excess_error, normal_equations_error, rss_floor,
+)
+from fastlsq._kernels.table cimport BLOCK, EXACT, WEIGHTED, Tile
+from fastlsq._kernels.twofold cimport Twofold, accumulate, normalised, twofold
+from fastlsq._kernels.vec cimport round_up
+
+cdef enum:
+    FEW_TARGETS = 4
+    MAX_PASSES = 12  # condition 1e14 gains about a digit a pass
+
+# Once a pass is being paid for, go on until the error is this share of the promised one.
+cdef double MARGIN = 1e-2
+
+cdef struct Pass:
+    # Its state is the residual sums, then the gradients, then their low parts.
+    const Solver* solver
+    double* previous  # per target, the last |P'A'r|²; zero once the target is done
+    Py_ssize_t ld
+    Py_ssize_t low_offset
+
+
+cdef void _plain_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
+                      double* scratch) noexcept nogil:
+    cdef const Pass* refinement = <const Pass*>sweep.context
+    cdef Matrix z = refinement.solver.z
+    subtract_products(tile, z.rows, z.data, z.ld, z.columns, tile.data + z.rows * tile.ld)
+    add_products(tile, 0, z.rows, z.rows, z.rows + z.columns,
+                 state + z.columns - z.rows * refinement.ld, refinement.ld)
+    if not tile.penalty:
+        add_squares(tile, z.rows, z.columns, state)
+
+
+cdef void _exact_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
+                      double* scratch) noexcept nogil:
+    cdef const Pass* refinement = <const Pass*>sweep.context
+    cdef const Solver* solver = refinement.solver
+    cdef Py_ssize_t t
+    cdef double* gradient
+    cdef double squares
+    for t in range(solver.z.columns):
+        if refinement.previous[t] > 0:
+            gradient = state + solver.z.columns + t * refinement.ld
+            squares = add_exact_gradient(tile, solver.z.rows, t, at(solver.z, 0, t),
+                                         at(solver.z_low, 0, t), gradient,
+                                         gradient + refinement.low_offset)
+            if not tile.penalty:
+                state[t] += squares
+
+
+cdef void _merge_exactly(const Sweep* sweep, double* state, double* later) noexcept nogil:
+    cdef Py_ssize_t i, low = (<const Pass*>sweep.context).low_offset
+    cdef Twofold value
+    for i in range(low):
+        value = normalised(accumulate(twofold(state[i], state[low + i]),
+                                      twofold(later[i], later[low + i])))
+        state[i], state[low + i] = value.high, value.low
+
+
+cdef bint _meets_promise(const Solver* solver, Py_ssize_t t, double error,
+                         double* scratch) noexcept nogil:
+    """Whether an estimated |R e|² of `error` leaves the solution within the promised error."""
+    cdef const Factor* factor = &solver.factor
+    cdef Py_ssize_t j, n = solver.z.rows
+    if solver.rescaled:
+        # The norm in the caller's units may be out of range. Each coefficient is the safe test.
+        return _each_meets_promise(solver, t, error, scratch)
+    for j in range(n):
+        scratch[j] = at(solver.z, j, t)[0] / factor.inverse_length[j]
+    return (excess_error(error, scratch, factor.inverse_length, factor.variance, n) <= 1
+            and (not solver.options.every_coefficient
+                 or _each_meets_promise(solver, t, error, scratch)))
+
+
+cdef bint _each_meets_promise(const Solver* solver, Py_ssize_t t, double error,
+                              double* scratch) noexcept nogil:
+    cdef const Factor* factor = &solver.factor
+    cdef Py_ssize_t j, n = solver.z.rows
+    cdef double* errors = scratch + n
+    # A coefficient that is truly zero comes out near 1 / sqrt(rows) of the others. The rounding
+    # errors of its sums average out in the same way, which the estimate does not know.
+    cdef double allowed = (PROMISED_ERROR * max(sqrt(solver.kept) / 8, 1)
+                           * solver.table.basis.scale[solver.table.predictors + t])
+    for j in range(n):
+        errors[j] = sqrt(error * factor.variance[j]) * factor.inverse_length[j]
+    coefficient_errors(&solver.table, errors)
+    to_coefficients(&solver.table, t, at(solver.z, 0, t), at(solver.z_low, 0, t), scratch, 1)
+    for j in range(n):
+        if errors[j] > allowed * fabs(scratch[j]):
+            return False
+    return True
+
+
+cdef bint _needs_pass(const Solver* solver, Py_ssize_t t, Origin origin, bint compensated,
+                      double* scratch) noexcept nogil:
+    cdef double error, size = solver.size[t], inflation = solver.factor.inflation
+    if size == 0:
+        return False
+    if origin == TRUNCATED:
+        return True
+    if ((origin == NORMAL_EQUATIONS or solver.table.ridge > 0)
+            and solver.rss[t] < rss_floor(size)):
+        return True
+    if origin == NORMAL_EQUATIONS:
+        error = normal_equations_error(size, inflation)
+    elif compensated:
+        error = ROUNDING * ROUNDING * (size + inflation * solver.rss[t])
+    else:
+        return False
+    if inflation <= HARMLESS_INFLATION:
+        return (solver.options.every_coefficient
+                and not _each_meets_promise(solver, t, error, scratch))
+    return not _meets_promise(solver, t, error, scratch)
+
+
+cdef bint _has_converged(const Solver* solver, Py_ssize_t t, double step, double contraction,
+                         bint compensated, double* scratch) noexcept nogil:
+    """`step` is |R dz|² of the correction that was just made."""
+    cdef double rounding = ROUNDING * ROUNDING * solver.size[t]
+    cdef double left = contraction * contraction * step
+    # Under ridge the residual sum is that of the solution before the step.
+    cdef double rss_error = (2 * sqrt(step * solver.rss[t]) + step if solver.table.ridge > 0
+                             else contraction * step)
+    if rss_error > MARGIN * RSS_ERROR * solver.rss[t] and step > rounding:
+        return False
+    return (left <= MARGIN * rounding * (ROUNDING if compensated else 1)
+            or _meets_promise(solver, t, left / (MARGIN * MARGIN), scratch))
+
+
+cdef Status _refine(Solver* solver, Origin origin, bint compensated, double* previous,
+                    double* scratch) noexcept nogil:
+    cdef const Factor* factor = &solver.factor
+    cdef Py_ssize_t j, t, n = solver.z.rows, k = solver.z.columns, rank = factor.root.columns
+    cdef Pass refinement
+    refinement.solver = solver
+    refinement.previous = previous
+    refinement.ld = round_up(n, BLOCK)
+    refinement.low_offset = k + refinement.ld * (k if compensated else round_up(k, BLOCK))
+    cdef Sweep sweep = new_sweep(&solver.table, EXACT if compensated else WEIGHTED,
+                                 (1 + compensated) * refinement.low_offset)
+    sweep.context = &refinement
+    sweep.work_per_row = n * k * (20 if compensated else 2)
+    sweep.absorb = _plain_tile
+    if compensated:
+        sweep.absorb = _exact_tile
+        sweep.merge = _merge_exactly
+    cdef double* sums = take(&solver.job.arena, sweep.state_size)
+    cdef Matrix projected = view(take(&solver.job.arena, rank * k), rank, k, rank)
+    if solver.job.arena.failed:
+        return NO_MEMORY
+    cdef Matrix gradient = view(sums + k, n, k, refinement.ld)
+    cdef double step, contraction, noise
+    cdef Twofold value
+    cdef bint unfinished
+    cdef Status status
+    cdef int passes
+
+    for passes in range(1, MAX_PASSES + 1):
+        status = run_sweep(&sweep, sums, solver.job)
+        if status != OK:
+            return status
+        project(factor, gradient, projected)
+        expand(factor, projected, gradient)
+        unfinished = False
+        for t in range(k):
+            if previous[t] == 0:
+                continue
+            step = dot(at(projected, 0, t), at(projected, 0, t), rank)
+            solver.rss[t] = sums[t]
+            if step < previous[t]:
+                for j in range(n):
+                    value = normalised(accumulate(
+                        twofold(at(solver.z, j, t)[0], at(solver.z_low, j, t)[0]),
+                        twofold(at(gradient, j, t)[0] * factor.inverse_length[j], 0)))
+                    at(solver.z, j, t)[0] = value.high
+                    at(solver.z_low, j, t)[0] = value.low * compensated
+                if solver.table.ridge == 0:
+                    solver.rss[t] = max(sums[t] - step, 0)
+            contraction = min(max(factor.contraction, sqrt(step / previous[t])), 1)
+            if _has_converged(solver, t, step, contraction, compensated, scratch):
+                previous[t] = 0
+            elif step < previous[t] / 4 and passes < MAX_PASSES:
+                previous[t] = step
+                unfinished = True
+            else:
+                # Stalled. That is success if the steps are down to the error that QR would leave.
+                noise = ROUNDING * ROUNDING * (solver.size[t] + factor.inflation * sums[t])
+                if origin == NORMAL_EQUATIONS and not step <= noise:
+                    return ILL_CONDITIONED
+                previous[t] = 0
+        if not unfinished:
+            break
+    return OK
+
+
+cdef Status polish(Solver* solver, Origin origin) noexcept nogil:
+    """Finish a solve whose z holds the scaled solution, `size` |b|² and `rss` the penalised sum.
+
+    ILL_CONDITIONED means that refinement from normal equations stalled.
+    """
+    cdef const Factor* factor = &solver.factor
+    cdef Arena mark = solver.job.arena
+    cdef Py_ssize_t j, t, n = solver.z.rows, k = solver.z.columns
+    cdef bint compensated = (k <= FEW_TARGETS or solver.options.every_coefficient or (
+        origin == NORMAL_EQUATIONS and factor.inflation > REFINABLE_INFLATION))
+    cdef bint wanted = False
+    cdef double* previous = take_zeros(&solver.job.arena, k)
+    cdef double* scratch = take(&solver.job.arena, 2 * n)
+    cdef double* z
+    cdef Status status = OK
+    if solver.job.arena.failed:
+        return NO_MEMORY
+    memset(solver.z_low.data, 0, n * k * sizeof(double))
+    for t in range(k):
+        z = at(solver.z, 0, t)
+        solver.size[t] += dot(z, z, n)
+        for j in range(n):
+            z[j] *= factor.inverse_length[j]
+        if solver.table.ridge > 0:
+            solver.rss[t] = max(solver.rss[t] - _penalty(solver, t, scratch), 0)
+        if solver.refinable and _needs_pass(solver, t, origin, compensated, scratch):
+            previous[t] = INFINITY
+            wanted = True
+    if wanted:
+        status = _refine(solver, origin, compensated, previous, scratch)
+    rewind(&solver.job.arena, mark)
+    return status
+
+
+cdef double _penalty(const Solver* solver, Py_ssize_t t, double* scratch) noexcept nogil:
+    """The ridge penalty, in the units of the working residual sum."""
+    cdef Py_ssize_t j, first = solver.table.intercept, n = solver.z.rows
+    cdef double root = sqrt(solver.table.ridge) * solver.table.basis.root_weight_scale
+    to_coefficients(&solver.table, t, at(solver.z, 0, t), at(solver.z_low, 0, t), scratch, 1)
+    for j in range(n):
+        scratch[j] *= solver.table.basis.scale[solver.table.predictors + t] * root
+    return dot(scratch + first, scratch + first, n - first)

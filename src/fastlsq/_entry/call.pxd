@@ -1,0 +1,24 @@
+cimport numpy as cnp
+
+from fastlsq._core.pool cimport Job
+from fastlsq._core.solver cimport Options
+from fastlsq._core.status cimport Method, Status
+from fastlsq._kernels.table cimport Block, Table
+
+cdef extern from *:
+    enum:
+        STACK_BYTES "24576"  # of workspace on the C stack, which spares small calls the heap
+
+cdef int check(Status status, Method method) except -1
+cdef str method_name(Method method)
+cdef Options parse_options(object method, object rcond) except *
+cdef double parse_ridge(object ridge) except -1
+cdef bint parse_missing(object missing) except -1
+cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) except *
+cdef void end_job(Job* job) noexcept
+cdef bint is_readable(object array, int most_axes) noexcept
+cdef Block array_block(cnp.ndarray array, int row_axis) noexcept
+cdef int point_table(Table* table, object predictors, object targets, object weights,
+                     Job* job) except -1
+cdef cnp.ndarray new_array(int axes, Py_ssize_t first, Py_ssize_t second)
+cdef object frozen(cnp.ndarray array)

@@ -1,0 +1,208 @@
+"""What every entry point needs: options, a job, tables that point at arrays, and errors."""
+
+from libc.math cimport INFINITY
+
+from fastlsq._core.arena cimport arena_on, rewind, take
+from fastlsq._core.pool cimport MAX_WORKERS, WORK_PER_TASK, job_on
+from fastlsq._core.solver cimport default_options
+from fastlsq._core.status cimport (
+    CHOLESKY, DEFICIENT, ILL_CONDITIONED, INTERRUPTED, NEGATIVE_WEIGHT, NO_CONVERGENCE, NO_MEMORY,
+    NOT_FINITE, OK, TOO_LARGE,
+)
+from fastlsq._kernels.table cimport FLOAT32, FLOAT64, INT32, INT64, UINT8, Dtype, start_table
+
+from numbers import Integral, Real
+
+from numpy.linalg import LinAlgError
+
+from fastlsq._errors import BadValueError
+from fastlsq._workers import allowed_workers
+
+cdef extern from "numpy/arrayobject.h":
+    void PyArray_CLEARFLAGS(cnp.ndarray array, int flags)
+
+cnp.import_array()
+
+cdef tuple METHODS = ("auto", "cholesky", "qr", "svd")  # in the order of the enum
+
+
+cdef int check(Status status, Method method) except -1:
+    """Turn a status into its exception."""
+    if status == OK:
+        return 0
+    if status == INTERRUPTED:
+        return -1
+    if status == NOT_FINITE or status == NEGATIVE_WEIGHT:
+        raise BadValueError
+    if status == NO_MEMORY:
+        raise MemoryError("not enough memory for the solver's workspace")
+    if status == TOO_LARGE:
+        raise ValueError("the problem has too many columns for LAPACK's integers")
+    if status == ILL_CONDITIONED or (status == DEFICIENT and method == CHOLESKY):
+        raise LinAlgError("the matrix is too ill-conditioned for method='cholesky' to be accurate; "
+                          "use method='auto', 'qr' or 'svd'")
+    if status == DEFICIENT:
+        raise LinAlgError(f"the matrix is rank deficient, which method={METHODS[method]!r} cannot "
+                          "solve; use method='auto' or 'svd'")
+    if status == NO_CONVERGENCE:
+        raise LinAlgError("LAPACK's SVD did not converge")
+    raise OverflowError("the coefficients are too large for float64; rescale the data")
+
+
+cdef str method_name(Method method):
+    return METHODS[method]
+
+
+cdef double _real(object value, str name) except? -1:
+    if type(value) is float or isinstance(value, Real):
+        return value
+    raise TypeError(f"{name} must be a real number; got {type(value).__name__}")
+
+
+cdef Options parse_options(object method, object rcond) except *:
+    cdef Options options = default_options()
+    if method is not METHODS[0]:
+        if not isinstance(method, str) or method not in METHODS:
+            raise ValueError(f"method must be one of {METHODS} for a dense matrix; got {method!r}")
+        options.method = <Method><int>METHODS.index(method)
+    if rcond is not None:
+        options.rcond = _real(rcond, "rcond")
+        if not -INFINITY < options.rcond < INFINITY:
+            raise ValueError(f"rcond must be finite; got {rcond}")
+        if options.rcond < 0:  # as in NumPy: machine precision
+            options.rcond = 2.0 ** -53
+    return options
+
+
+cdef double parse_ridge(object ridge) except -1:
+    cdef double value = _real(ridge, "ridge")
+    if not 0 <= value < INFINITY:
+        raise ValueError(f"ridge must be finite and not negative; got {ridge}")
+    return value
+
+
+cdef bint parse_missing(object missing) except -1:
+    """Whether to drop."""
+    if isinstance(missing, str):
+        if <str>missing == "raise":
+            return False
+        if <str>missing == "drop":
+            return True
+    raise ValueError(f"missing must be 'raise' or 'drop'; got {missing!r}")
+
+
+cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) except *:
+    """A job for about `work` multiply-adds. Pair with `end_job`."""
+    cdef int count = 1
+    if workers is not None:
+        if not isinstance(workers, Integral) or isinstance(workers, bool):
+            raise TypeError(f"workers must be an integer or None; got {type(workers).__name__}")
+        if workers < 1:
+            raise ValueError(f"workers must be at least 1; got {workers}")
+        count = min(workers, MAX_WORKERS)
+    elif work >= 2 * WORK_PER_TASK:
+        count = min(allowed_workers(), MAX_WORKERS)
+    return job_on(arena_on(buffer, size, True), count, True)
+
+
+cdef void end_job(Job* job) noexcept:
+    rewind(&job.arena, arena_on(NULL, 0, True))
+
+
+cdef inline int _dtype(cnp.ndarray array) noexcept:
+    cdef int number = cnp.PyArray_TYPE(array)
+    if number == cnp.NPY_FLOAT64:
+        return FLOAT64
+    if number == cnp.NPY_FLOAT32:
+        return FLOAT32
+    if cnp.PyTypeNum_ISSIGNED(number) and cnp.PyArray_ITEMSIZE(array) >= 4:
+        return INT64 if cnp.PyArray_ITEMSIZE(array) == 8 else INT32
+    return UINT8 if number == cnp.NPY_UINT8 or number == cnp.NPY_BOOL else -1
+
+
+cdef bint is_readable(object array, int most_axes) noexcept:
+    """Whether the kernels can read this object as it is."""
+    return (cnp.PyArray_CheckExact(array) and 1 <= cnp.PyArray_NDIM(array) <= most_axes
+            and _dtype(array) >= 0 and cnp.PyArray_ISBEHAVED_RO(array))
+
+
+def readable(array):
+    """Whether the kernels can read this array in place."""
+    return is_readable(array, 64)
+
+
+cdef Block array_block(cnp.ndarray array, int row_axis) noexcept:
+    """The rows of a readable array, and its columns if an axis follows."""
+    cdef Block block
+    cdef bint has_columns = cnp.PyArray_NDIM(array) > row_axis + 1
+    block.data = cnp.PyArray_BYTES(array)
+    block.dtype = <Dtype>_dtype(array)
+    block.row_stride = cnp.PyArray_STRIDE(array, row_axis)
+    block.columns = cnp.PyArray_DIM(array, row_axis + 1) if has_columns else 1
+    block.column_stride = cnp.PyArray_STRIDE(array, row_axis + 1) if has_columns else 0
+    return block
+
+
+cdef Py_ssize_t _add_blocks(object arrays, Block* blocks, Py_ssize_t* count) except -1:
+    """Append an array or a list of arrays, and return the number of columns.
+
+    A data frame's columns are often evenly spaced in one buffer. They are joined again here.
+    """
+    cdef Py_ssize_t columns = 0
+    cdef Block block
+    cdef Block* last = NULL
+    if cnp.PyArray_CheckExact(arrays):
+        blocks[count[0]] = array_block(arrays, 0)
+        count[0] += 1
+        return blocks[count[0] - 1].columns
+    for array in arrays:
+        block = array_block(array, 0)
+        columns += block.columns
+        if (type(arrays) is list and last != NULL and block.columns == 1
+                and block.dtype == last.dtype and block.row_stride == last.row_stride):
+            if last.columns == 1:
+                last.column_stride = block.data - last.data
+            if block.data == last.data + last.columns * last.column_stride:
+                last.columns += 1
+                continue
+        last = blocks + count[0]
+        last[0] = block
+        count[0] += 1
+    return columns
+
+
+cdef inline Py_ssize_t _parts(object arrays) except -1:
+    return 1 if cnp.PyArray_CheckExact(arrays) else len(arrays)
+
+
+cdef int point_table(Table* table, object predictors, object targets, object weights,
+                     Job* job) except -1:
+    """Each side is a readable array, a list of them side by side, or a (real, imaginary) tuple."""
+    cdef Py_ssize_t n, k, count = 0, most = _parts(predictors) + _parts(targets)
+    cdef Block* blocks = <Block*>take(&job.arena, (most + 2) * sizeof(Block) // sizeof(double))
+    if job.arena.failed:
+        raise MemoryError
+    n = _add_blocks(predictors, blocks, &count)
+    k = _add_blocks(targets, blocks, &count)
+    first = targets if cnp.PyArray_CheckExact(targets) else targets[0]
+    start_table(table, cnp.PyArray_DIM(first, 0), n, k, blocks, count)
+    if type(predictors) is tuple:
+        blocks[5] = blocks[3]
+        blocks[3] = blocks[1]
+        blocks[4] = blocks[0]
+        table.imaginary_blocks = blocks + 3
+        table.block_count = 3
+        table.targets = k // 2
+    if weights is not None:
+        table.weights = array_block(weights, 0)
+    return 0
+
+
+cdef cnp.ndarray new_array(int axes, Py_ssize_t first, Py_ssize_t second):
+    cdef cnp.npy_intp[2] shape = [first, second]
+    return cnp.PyArray_EMPTY(axes, shape, cnp.NPY_FLOAT64, False)
+
+
+cdef object frozen(cnp.ndarray array):
+    PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
+    return array

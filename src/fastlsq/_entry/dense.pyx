@@ -1,0 +1,211 @@
+"""One dense least-squares problem, its stored factor, and its pseudoinverse."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject_GenericSetAttr
+from libc.string cimport memset
+
+from fastlsq._core.arena cimport take
+from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution
+from fastlsq._core.lapack cimport Matrix, at, view
+from fastlsq._core.pool cimport Job
+from fastlsq._core.solver cimport Solver
+from fastlsq._core.status cimport ILL_CONDITIONED, NO_MEMORY, Status
+from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
+from fastlsq._entry.call cimport (
+    STACK_BYTES, check, end_job, frozen, is_readable, method_name, new_array, parse_missing,
+    parse_options, parse_ridge, point_table, start_job,
+)
+from fastlsq._kernels.products cimport subtract_products
+from fastlsq._kernels.small cimport PROMISED_ERROR, ROUNDING
+from fastlsq._kernels.table cimport WEIGHTED, Tile
+
+import numpy as np
+
+from fastlsq._solution import Solution
+
+cnp.import_array()
+
+cdef object solution_type = Solution
+cdef object new_object = object.__new__
+
+
+cdef inline double _work(object A, object b) except -1:
+    cdef double rows, width = 0
+    for side in (A, b):
+        if cnp.PyArray_CheckExact(side):
+            rows = cnp.PyArray_DIM(side, 0)
+            width += cnp.PyArray_DIM(side, 1) if cnp.PyArray_NDIM(side) == 2 else 1
+        else:
+            return 1e18 if len(side[0]) * side[0].size * len(side) > 1e4 else 0
+    return rows * width * (width / 2 + 8)
+
+
+cdef object _solution(const Solver* solver, bint one_target, bint single):
+    cdef Py_ssize_t k = solver.table.targets
+    cdef cnp.ndarray x = new_array(2 - one_target, solver.table.n, k)
+    cdef double only_rss = 0
+    cdef double* sums = &only_rss
+    if not one_target:
+        rss = frozen(new_array(1, k, 0))
+        sums = <double*>cnp.PyArray_DATA(rss)
+    check(write_solution(solver, <double*>cnp.PyArray_DATA(x), k, 1, sums), solver.options.method)
+    if one_target:
+        rss = only_rss
+    if single:
+        x = cnp.PyArray_Cast(x, cnp.NPY_FLOAT32)
+    # A frozen dataclass's own constructor would take as long as the whole of a small solve.
+    solution = new_object(solution_type)
+    PyObject_GenericSetAttr(solution, "x", frozen(x))
+    PyObject_GenericSetAttr(solution, "rss", rss)
+    PyObject_GenericSetAttr(solution, "rank", solver.rank)
+    PyObject_GenericSetAttr(solution, "cond", solver.factor.cond)
+    PyObject_GenericSetAttr(solution, "method", method_name(solver.factor.method))
+    return solution
+
+
+cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_target, bint single):
+    """Solve for input that has been through intake; see `point_table` for its forms."""
+    cdef char[STACK_BYTES] buffer
+    cdef Solver solver
+    cdef Status status
+    solver.options = parse_options(method, rcond)
+    cdef Job job = start_job(buffer, STACK_BYTES, workers, _work(A, b))
+    solver.job = &job
+    try:
+        point_table(&solver.table, A, b, weights, &job)
+        solver.table.ridge = parse_ridge(ridge)
+        solver.table.drop = parse_missing(missing)
+        with nogil:
+            status = solve(&solver)
+        check(status, solver.options.method)
+        return _solution(&solver, one_target, single)
+    finally:
+        end_job(&job)
+
+
+def lstsq_if_ready(A, b, weights, ridge, method, rcond, missing, workers):
+    """Solve at once if the arguments are plain arrays that need no intake; otherwise None."""
+    if not (is_readable(A, 2) and is_readable(b, 2) and cnp.PyArray_NDIM(A) == 2
+            and cnp.PyArray_DIM(A, 0) == cnp.PyArray_DIM(b, 0)):
+        return None
+    if weights is not None and not (
+            is_readable(weights, 1) and cnp.PyArray_DIM(weights, 0) == cnp.PyArray_DIM(b, 0)):
+        return None
+    if cnp.PyArray_NDIM(b) == 2 and parse_missing(missing):
+        return None  # each column of b has its own gaps
+    return lstsq(A, b, weights, ridge, method, rcond, missing, workers, cnp.PyArray_NDIM(b) == 1,
+                 cnp.PyArray_TYPE(A) == cnp.PyArray_TYPE(b) == cnp.NPY_FLOAT32)
+
+
+cdef struct Inverse:
+    Matrix root
+    Matrix left  # the root in the caller's units
+    double* out  # n x m, row-major
+
+
+cdef void _invert_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
+                       double* scratch) noexcept nogil:
+    """The pseudoinverse is P (A P)', and A P has orthonormal columns."""
+    cdef const Inverse* inverse = <const Inverse*>sweep.context
+    cdef Matrix root = inverse.root
+    cdef Py_ssize_t i, j, m = sweep.table.rows
+    cdef Tile orthonormal = tile[0]
+    orthonormal.data = scratch
+    memset(scratch, 0, root.columns * tile.ld * sizeof(double))
+    subtract_products(tile, root.rows, root.data, root.ld, root.columns, scratch)
+    memset(tile.data, 0, root.rows * tile.ld * sizeof(double))
+    subtract_products(&orthonormal, root.columns, inverse.left.data, inverse.left.ld, root.rows,
+                      tile.data)
+    for j in range(root.rows):
+        for i in range(min(tile.rows, m - first)):
+            inverse.out[j * m + first + i] = tile.data[j * tile.ld + i]
+
+
+cdef Status _write_inverse(const Solver* solver, double* out) noexcept nogil:
+    cdef Py_ssize_t i, j, n = solver.table.n, rank = solver.rank
+    cdef Inverse inverse
+    inverse.root = view(take(&solver.job.arena, n * rank), n, rank, n)
+    inverse.left = view(take(&solver.job.arena, n * rank), rank, n, rank)
+    inverse.out = out
+    if solver.job.arena.failed:
+        return NO_MEMORY
+    working_root(solver, inverse.root)
+    for i in range(n):
+        for j in range(rank):
+            at(inverse.left, j, i)[0] = at(inverse.root, i, j)[0] * solver.table.basis.scale[i]
+    cdef double unused
+    cdef Sweep sweep = new_sweep(&solver.table, WEIGHTED, 1)
+    sweep.context = &inverse
+    sweep.absorb = _invert_tile
+    sweep.scratch_columns = rank
+    sweep.work_per_row = 2 * n * rank
+    return run_sweep(&sweep, &unused, solver.job)
+
+
+@cython.final
+cdef class Factored:
+    """A design, which must not change, with its factor."""
+
+    cdef Solver solver
+    cdef Job job  # its arena holds the factor
+    cdef object design, weights
+
+    def __init__(self, A, weights, ridge, method, rcond, bint for_inverse):
+        cdef Status status
+        self.design = A
+        self.weights = weights
+        self.solver.options = parse_options(method, rcond)
+        self.solver.options.needs_root = True
+        if for_inverse:  # nothing refines it
+            self.solver.options.gram_limit = PROMISED_ERROR / ROUNDING
+        nothing = np.empty((len(A[0] if type(A) is tuple else A), 0))
+        self.job = start_job(NULL, 0, None, _work(A, nothing))
+        self.solver.job = &self.job
+        point_table(&self.solver.table, A, (nothing, nothing) if type(A) is tuple else nothing,
+                    weights, &self.job)
+        self.solver.table.ridge = parse_ridge(ridge)
+        with nogil:
+            status = solve(&self.solver)
+        check(status, self.solver.options.method)
+
+    def __dealloc__(self):
+        end_job(&self.job)
+
+    @property
+    def summary(self):
+        """The rank, the condition estimate and the method."""
+        return self.solver.rank, self.solver.factor.cond, method_name(self.solver.factor.method)
+
+    def solve(self, b, bint one_target, bint single):
+        cdef char[STACK_BYTES] buffer
+        cdef Solver solver
+        cdef Status status
+        cdef Job job = start_job(buffer, STACK_BYTES, None, _work(self.design, b))
+        solver.job = &job
+        solver.options = self.solver.options
+        try:
+            point_table(&solver.table, self.design, b, self.weights, &job)
+            solver.table.ridge = self.solver.table.ridge
+            with nogil:
+                status = solve_again(&solver, &self.solver)
+                if status == ILL_CONDITIONED:
+                    status = solve(&solver)
+            check(status, solver.options.method)
+            return _solution(&solver, one_target, single)
+        finally:
+            end_job(&job)
+
+    def inverse(self):
+        """The pseudoinverse of a real, unweighted design."""
+        cdef cnp.ndarray out = new_array(2, self.solver.table.n, self.solver.table.rows)
+        cdef double* data = <double*>cnp.PyArray_DATA(out)
+        cdef Status status
+        with nogil:
+            status = _write_inverse(&self.solver, data)
+        check(status, self.solver.options.method)
+        return out
+
+
+def checked_ridge(ridge):
+    return parse_ridge(ridge)

@@ -1,0 +1,242 @@
+"""Turn what users hold into arrays that the kernels can read, copying only where they cannot."""
+
+import datetime
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Complex, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlsq._entry.call import readable
+
+Array: TypeAlias = NDArray[Any]
+
+_SECOND = np.timedelta64(1, "s")
+_EPOCH = np.datetime64(0, "s")
+_SCAN_VALUES = 1 << 20  # at a time, in the search for a bad value
+
+
+@dataclass(slots=True)
+class Data:
+    """One argument: an array, or the columns of a data frame, each still in its own memory."""
+
+    name: str
+    values: Array | list[Array]
+    shape: tuple[int, ...]
+    labels: tuple[Hashable, ...] | None = None  # a frame's column names, or a series' name
+    index: Any = None  # pandas'
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def parts(self) -> list[Array]:
+        return self.values if isinstance(self.values, list) else [self.values]
+
+    @property
+    def is_complex(self) -> bool:
+        return any(part.dtype.kind == "c" for part in self.parts)
+
+    @property
+    def is_single(self) -> bool:
+        return all(part.dtype.char in "fF" for part in self.parts)
+
+    def array(self) -> Array:
+        """As one array, which copies a frame's columns."""
+        return np.array(self.values).T if isinstance(self.values, list) else self.values
+
+    def floats(self) -> Array:
+        return self.array().astype(np.float64, copy=False)
+
+
+def seconds(times: Array) -> Array:
+    """Dates as seconds since 1970-01-01 UTC, and durations as seconds. NaT becomes NaN."""
+    if np.datetime_data(times.dtype)[0] in ("Y", "M", "generic"):
+        times = times.astype(f"{times.dtype.kind}8[s]")
+    return np.asarray((times - _EPOCH if times.dtype.kind == "M" else times) / _SECOND)
+
+
+def _number(value: Any, what: str, times: bool) -> float | complex:
+    """One element of an object array."""
+    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+        return np.nan
+    if isinstance(value, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64):
+        if times:
+            if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+                return value.timestamp()
+            if isinstance(value, datetime.timedelta):
+                return value.total_seconds()
+            time = np.datetime64(value) if isinstance(value, datetime.date) else value
+            return float(seconds(np.asarray(time)))
+    elif isinstance(value, Real | Decimal | np.bool_):
+        return float(value)
+    elif isinstance(value, Complex):
+        return complex(value)
+    raise TypeError(f"{what} must hold numbers; found {type(value).__name__} {value!r:.40}")
+
+
+def _numeric(source: Any, what: str, times: bool) -> Array:
+    """A readable or complex array."""
+    if isinstance(source, np.ma.MaskedArray):
+        mask = np.ma.getmaskarray(source)
+        data = np.where(mask, None, source.data) if source.dtype.kind == "O" else source.data
+        values = _numeric(data, what, times)
+        return np.where(mask, np.nan, values) if mask.any() else values
+    try:
+        array = np.asarray(source)
+    except ValueError as error:
+        raise ValueError(f"{what} must be rectangular: {error}") from None
+    kind = array.dtype.kind
+    if readable(array):
+        return array
+    if kind in "biufc":
+        single = array.dtype.char in "fF"
+        dtype = ("F" if single else "D") if kind == "c" else "f" if single else "d"
+        with np.errstate(over="ignore"):  # a long double beyond range is then reported as infinite
+            return np.require(array, np.dtype(dtype), "A")
+    if kind in "mM" and times:
+        return seconds(array)
+    if kind == "O":
+        numbers = [_number(value, what, times) for value in array.flat]
+        return np.array(numbers).reshape(array.shape)
+    found = "text" if kind in "SUT" else f"dtype {array.dtype}"
+    raise TypeError(f"{what} must hold numbers; found {found}")
+
+
+def as_frame(source: Any) -> Any:
+    """The narwhals view of a data frame or series, and None for anything else."""
+    if isinstance(source, np.ndarray | list | tuple | range | float | int):
+        return None
+    import narwhals as nw  # not at import time, and never for arrays
+
+    frame = nw.from_native(source, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"a lazy {type(source).__name__} must be collected first")
+    return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
+
+
+def _column(series: Any, what: str, times: bool) -> Array:
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        raise TypeError(
+            f"{what} holds text or categories, not numbers; encode it, for example as dummy columns"
+        )
+    if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
+        series = series.cast(nw.Float64) if not series.implementation.is_pandas() else series
+    return _numeric(series.to_numpy(), what, times)
+
+
+def _from_frame(frame: Any, name: str, times: bool) -> Data:
+    import narwhals as nw
+
+    index = nw.maybe_get_index(frame)
+    if isinstance(frame, nw.Series):
+        values = _column(frame, name, times)
+        labels = None if frame.name in (None, "") else (frame.name,)
+        return Data(name, values, values.shape, labels, index)
+    columns = []
+    for series in frame.iter_columns():
+        what = f"column {series.name!r} of {name}"
+        columns.append(_column(series, what, times))
+        if columns[-1].ndim != 1:
+            raise TypeError(f"{what} must hold one number a row")
+    return Data(name, columns or np.empty(frame.shape), frame.shape, tuple(frame.columns), index)
+
+
+def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = False) -> Data:
+    """Read one argument. With `times`, dates and durations are accepted, as seconds."""
+    if readable(source):
+        return Data(name, source, source.shape)
+    frame = as_frame(source)
+    if frame is not None:
+        data = _from_frame(frame, name, times)
+    else:
+        values = _numeric(source, name, times)
+        data = Data(name, values, values.shape)
+    if not complex_ok and data.is_complex:
+        raise TypeError(f"{name} must be real; only lstsq, factor and pinv take complex input")
+    return data
+
+
+def check_rows(rows: int, first: Data, *others: Data | None) -> None:
+    """The others must have `rows` rows on their first axis, and the first's pandas index."""
+    for other in others:
+        if other is not None and other.shape[:1] != (rows,):
+            raise ValueError(
+                f"{first.name} has {rows} rows, but {other.name} has shape {other.shape}"
+            )
+    check_indexes(first, *others)
+
+
+def check_indexes(*arguments: Data | None) -> None:
+    indexed = [data for data in arguments if data is not None and data.index is not None]
+    for data in indexed[1:]:
+        if not data.index.equals(indexed[0].index):
+            raise ValueError(
+                f"the indexes of {indexed[0].name} and {data.name} differ; align them, "
+                "or pass arrays to pair the rows by position"
+            )
+
+
+def take_weights(weights: Any) -> Data | None:
+    if weights is None:
+        return None
+    data = take(weights, "weights")
+    if isinstance(data.values, list) or data.ndim == 0:
+        raise ValueError(f"weights must have one value a row; got shape {data.shape}")
+    return data
+
+
+def _first_where(array: Array, negative: bool) -> tuple[int, ...] | None:
+    step = max(_SCAN_VALUES * len(array) // max(array.size, 1), 1)
+    for start in range(0, len(array), step):
+        piece = array[start : start + step]
+        bad = piece < 0 if negative else ~np.isfinite(piece)
+        if bad.any():
+            first, *rest = np.unravel_index(np.argmax(bad), bad.shape)
+            return (start + int(first), *map(int, rest))
+    return None
+
+
+def _faults(data: Data, negative: bool, stack_axes: int) -> Iterator[tuple[tuple[int, ...], str]]:
+    for column, part in enumerate(data.parts):
+        position = _first_where(part, negative)
+        if position is None:
+            continue
+        value = part[position]
+        found = "a negative value" if negative else "NaN or null" if np.isnan(value) else "infinity"
+        row_axis = min(stack_axes, part.ndim - 1)
+        place = f"row {position[row_axis]}"
+        if isinstance(data.values, list) and data.labels is not None:
+            place += f", column {data.labels[column]!r}"
+        elif part.ndim > row_axis + 1:
+            place += f", column {position[-1]}"
+        if row_axis:
+            place += f" of problem {', '.join(map(str, position[:row_axis]))}"
+        yield position[: row_axis + 1], f"{data.name} has {found} in {place}"
+
+
+def explain_bad_value(
+    *arguments: Data | None, missing: str | None = "raise", stack_axes: int = 0
+) -> ValueError:
+    """The error that names the first value at which a kernel stopped.
+
+    `missing` is None for a function that cannot drop rows.
+    """
+    given = [data for data in arguments if data is not None]
+    if missing != "drop":
+        faults = [fault for data in given for fault in _faults(data, False, stack_axes)]
+        if faults:
+            hint = "; pass missing='drop' to leave such rows out" if missing else ""
+            return ValueError(min(faults, key=lambda fault: fault[0])[1] + hint)
+    for data in given:
+        if data.name == "weights":
+            for _, message in _faults(data, True, stack_axes):
+                return ValueError(message)
+    return ValueError("the input changed while it was being read")

@@ -1,0 +1,125 @@
+# The vector type. Cython takes it for a double, so `vec op vec` and `vec op double` are SIMD
+# arithmetic. Two things do not carry over: assign a scalar with `splat`, and compare with
+# `where_less` or `lanes_less`. Cython compiles `range` only for a literal step, so loops over
+# vectors are written `for i from 0 <= i < n by LANES`.
+
+cdef extern from "vec.h" nogil:
+    ctypedef double vec
+    const int LANES
+
+    vec splat(double x)
+    double lane(vec v, int i)
+    vec vabs(vec v)
+    vec vsqrt(vec v)
+    vec vmin(vec a, vec b)  # b where either is NaN
+    vec vmax(vec a, vec b)  # b where either is NaN
+    vec where_less(vec a, vec b, vec yes, vec no)
+    int lanes_less(vec a, vec b)  # bit i is set where a < b in lane i
+    vec load_doubles(const double* p, int count)  # the first `count` lanes; the rest are zero
+    vec load_floats(const float* p, int count)
+    void store_doubles(double* p, vec v, int count)
+    vec evens(vec a, vec b)  # lanes 0, 2, 4, ... of a followed by b
+    vec odds(vec a, vec b)
+    vec power_of_two(vec n)  # n is rounded to an integer, which must lie in [-1022, 1023]
+    vec exponent_of(vec v)  # floor(log2(v)) of a positive normal number
+    vec rounded(vec v)
+    vec product_error(vec a, vec b, vec product)
+    void prefetch "__builtin_prefetch"(const void* address, int write, int locality)
+
+    void cpu_pause()
+    bint cpu_has_avx2()
+    bint cpu_has_avx512()
+
+cdef extern from *:
+    enum:
+        MAX_LANES "8"  # buffers are padded to this, so their layout is the same in every build
+        ALL_LANES "((1 << LANES) - 1)"
+
+
+cdef inline vec load(const double* p) noexcept nogil:
+    return (<const vec*>p)[0]
+
+
+cdef inline void store(double* p, vec v) noexcept nogil:
+    (<vec*>p)[0] = v
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
+    return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline vec lane_numbers() noexcept nogil:
+    cdef double[MAX_LANES] numbers
+    cdef int i
+    for i in range(LANES):
+        numbers[i] = i
+    return load(numbers)
+
+
+cdef inline vec where_finite(vec probe, vec yes, vec no) noexcept nogil:
+    return where_less(probe * 0.0, splat(1), yes, no)
+
+
+cdef inline vec fold(vec a, vec b) noexcept nogil:
+    """The sums of neighbouring lanes of a, followed by those of b."""
+    return evens(a, b) + odds(a, b)
+
+
+cdef inline double total(vec v) noexcept nogil:
+    if LANES > 4:
+        v = fold(v, v)
+    if LANES > 2:
+        v = fold(v, v)
+    if LANES > 1:
+        v = fold(v, v)
+    return lane(v, 0)
+
+
+cdef inline double smallest(vec v) noexcept nogil:
+    if LANES > 4:
+        v = vmin(evens(v, v), odds(v, v))
+    if LANES > 2:
+        v = vmin(evens(v, v), odds(v, v))
+    if LANES > 1:
+        v = vmin(evens(v, v), odds(v, v))
+    return lane(v, 0)
+
+
+cdef inline double largest(vec v) noexcept nogil:
+    return -smallest(-v)
+
+
+cdef inline void _fold_pairs(vec* v, int count) noexcept nogil:
+    cdef int i
+    for i in range(count // 2):
+        v[i] = fold(v[2 * i], v[2 * i + 1])
+
+
+cdef inline void totals(vec* v, int count) noexcept nogil:
+    """Pack the totals of `count` vectors, a multiple of LANES, into the first count / LANES."""
+    if LANES > 1:
+        _fold_pairs(v, count)
+    if LANES > 2:
+        _fold_pairs(v, count // 2)
+    if LANES > 4:
+        _fold_pairs(v, count // 4)
+
+
+cdef inline void _deinterleave(vec* v) noexcept nogil:
+    cdef vec[MAX_LANES] out
+    cdef int i
+    for i in range(LANES // 2):
+        out[i] = evens(v[2 * i], v[2 * i + 1])
+        out[LANES // 2 + i] = odds(v[2 * i], v[2 * i + 1])
+    for i in range(LANES):
+        v[i] = out[i]
+
+
+cdef inline void transpose(vec* v) noexcept nogil:
+    """Transpose the square that LANES vectors make."""
+    if LANES > 1:
+        _deinterleave(v)
+    if LANES > 2:
+        _deinterleave(v)
+    if LANES > 4:
+        _deinterleave(v)

@@ -1,0 +1,322 @@
+"""`lstsq`, `factor` and `pinv`."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fastlsq._entry import dense
+from fastlsq._errors import BadValueError
+from fastlsq._intake import Array, Data, check_rows, explain_bad_value, take, take_weights
+from fastlsq._solution import Solution
+from fastlsq._stored import check_format, freeze
+
+Method = Literal["auto", "cholesky", "qr", "svd"]
+Missing = Literal["raise", "drop"]
+
+
+def lstsq(
+    A: Any,
+    b: Any,
+    *,
+    weights: Any = None,
+    ridge: float = 0.0,
+    method: Method = "auto",
+    rcond: float | None = None,
+    missing: Missing = "raise",
+    workers: int | None = None,
+) -> Solution:
+    """Minimise ``sum(weights * |A @ x - b|**2) + ridge * |x|**2``.
+
+    A deficient or wide problem gets the solution of minimum norm.
+
+    Parameters
+    ----------
+    A : (m, n) array_like or data frame
+        Real or complex. It is read in place and never changed.
+    b : (m,) or (m, k) array_like
+        One right-hand side, or one in each column.
+    weights : (m,) array_like, optional
+        Multiply the squared residuals. Zero removes a row.
+    ridge : float
+        The penalty on the squared norm of `x`.
+    method : {"auto", "cholesky", "qr", "svd"}
+        "auto" takes the cheapest route that is accurate.
+    rcond : float, optional
+        As in NumPy: singular values of the unscaled `A` below this share of the largest count as
+        zero. By default rank is judged on scaled columns, so that it does not depend on units.
+    missing : {"raise", "drop"}
+        What to do about rows with NaN, infinity or a null.
+    workers : int, optional
+        The most threads to use. By default, the cores that the process is allowed.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If a named method cannot solve the problem accurately.
+
+    Examples
+    --------
+    >>> fl.lstsq([[1, 0], [1, 1], [1, 2]], [1, 3, 5]).x
+    array([1., 2.])
+    """
+    try:
+        solution = dense.lstsq_if_ready(A, b, weights, ridge, method, rcond, missing, workers)
+        if solution is not None:
+            return solution
+    except BadValueError:
+        pass  # the general path names it
+    design = _take_design(A)
+    targets = _take_targets(b, design)
+    row_weights = _take_row_weights(weights, design, targets)
+    options = (None if row_weights is None else row_weights.values, ridge, method, rcond)
+    try:
+        if missing == "drop" and targets.ndim == 2:
+            return _solve_each_column(design, targets, options, workers)
+        return _solve(design, targets, options, missing, workers)
+    except BadValueError:
+        raise explain_bad_value(design, targets, row_weights, missing=missing) from None
+
+
+def _take_design(A: Any) -> Data:
+    design = take(A, "A", times=True, complex_ok=True)
+    if design.ndim != 2:
+        hint = "; for one column, pass A[:, None]" if design.ndim == 1 else ""
+        raise ValueError(f"A must be a matrix; got shape {design.shape}{hint}")
+    return design
+
+
+def _take_targets(b: Any, design: Data) -> Data:
+    targets = take(b, "b", complex_ok=True)
+    if targets.ndim not in (1, 2):
+        raise ValueError(f"b must have one or two axes; got shape {targets.shape}")
+    check_rows(design.shape[0], design, targets)
+    return targets
+
+
+def _take_row_weights(weights: Any, design: Data, *others: Data) -> Data | None:
+    row_weights = take_weights(weights)
+    if row_weights is not None and row_weights.ndim != 1:
+        raise ValueError(f"weights must have one value a row; got shape {row_weights.shape}")
+    check_rows(design.shape[0], design, *others, row_weights)
+    return row_weights
+
+
+def _halves(values: Array) -> tuple[Array, Array]:
+    return values.real, values.imag
+
+
+def _real_targets(design_is_complex: bool, targets: Data) -> Any:
+    """The right-hand sides in the form that the real solver takes."""
+    if not (design_is_complex or targets.is_complex):
+        return targets.values
+    values = targets.array()
+    # A gap in either part must drop the whole row.
+    values = np.where(np.isfinite(values), values, complex(np.nan, np.nan))
+    return _halves(values) if design_is_complex else list(_halves(values))
+
+
+def _complex_solution(real: Solution, design_is_complex: bool, targets: Data) -> Solution:
+    """Join the halves of what `_real_targets` gave: they are stacked in x, or side by side."""
+    if design_is_complex:
+        (x, imaginary), rss, rank = np.split(real.x, 2), real.rss, (real.rank + 1) // 2
+    elif targets.is_complex:
+        x, imaginary = np.split(real.x, 2, axis=1)
+        rss, rank = np.add(*np.split(real.rss, 2)), real.rank
+        if targets.ndim == 1:
+            x, imaginary, rss = x[:, 0], imaginary[:, 0], float(rss[0])
+    else:
+        return real
+    return replace(real, x=freeze(x + 1j * imaginary), rss=freeze(rss), rank=rank)
+
+
+def _result_form(design: Data, targets: Data) -> tuple[bool, bool]:
+    """Whether the real solver has one right-hand side, and whether x is single precision."""
+    one_target = targets.ndim == 1 and (design.is_complex or not targets.is_complex)
+    return one_target, design.is_single and targets.is_single
+
+
+def _solve(
+    design: Data, targets: Data, options: tuple[Any, ...], missing: str, workers: int | None
+) -> Solution:
+    is_complex = design.is_complex
+    real = dense.lstsq(
+        _halves(design.array()) if is_complex else design.values,
+        _real_targets(is_complex, targets),
+        *options,
+        missing,
+        workers,
+        *_result_form(design, targets),
+    )
+    return _complex_solution(real, is_complex, targets)
+
+
+def _solve_each_column(
+    design: Data, targets: Data, options: tuple[Any, ...], workers: int | None
+) -> Solution:
+    """Each right-hand side keeps its own rows, so the rank, cond and method are per column too."""
+    values = targets.array()
+    if values.shape[1] == 0:
+        return _solve(design, targets, options, "drop", workers)
+    solutions = [
+        _solve(design, Data("b", column, column.shape), options, "drop", workers)
+        for column in values.T
+    ]
+    x = np.stack([each.x if each.rank else each.x * np.nan for each in solutions], axis=1)
+    others = [
+        freeze(np.array([getattr(each, field) for each in solutions]))
+        for field in ("rss", "rank", "cond", "method")
+    ]
+    return Solution(freeze(x), *others)
+
+
+class Factorization:
+    """A factored matrix, for right-hand sides that arrive later. Made by `factor`.
+
+    It keeps its own copy of the matrix, and may be used from several threads.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    rank : int
+    cond : float
+    method : str
+        As in `Solution`.
+    """
+
+    __slots__ = ("_design", "_factored", "_recipe", "_row_roots")
+
+    def __init__(self, design: Data, weights: Array | None, ridge: float, method: str) -> None:
+        self._design = design
+        self._recipe = {"A": design.array(), "weights": weights, "ridge": ridge, "method": method}
+        self._row_roots = None
+        matrix = design.array()
+        rows, columns = design.shape
+        if rows < columns and dense.checked_ridge(ridge) > 0:
+            # Ridge is the shortest (x, r / sqrt(ridge)) with A x + r = b, whose factor is small.
+            self._row_roots = np.ones(rows) if weights is None else np.sqrt(weights, dtype=float)
+            matrix = np.hstack([matrix * self._row_roots[:, None], np.sqrt(ridge) * np.eye(rows)])
+            weights, ridge = None, 0.0
+        real = _halves(matrix) if design.is_complex else matrix
+        self._factored = dense.Factored(real, weights, ridge, method, None, False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._design.shape
+
+    @property
+    def rank(self) -> int:
+        if self._row_roots is not None:
+            return self.shape[1]
+        rank = self._factored.summary[0]
+        return (rank + 1) // 2 if self._design.is_complex else rank
+
+    @property
+    def cond(self) -> float:
+        return self._factored.summary[1]
+
+    @property
+    def method(self) -> str:
+        return self._factored.summary[2]
+
+    def solve(self, b: Any) -> Solution:
+        """Solve for `b`, ``(m,)`` or ``(m, k)``, as accurately as `lstsq` would."""
+        given = targets = _take_targets(b, self._design)
+        is_complex, form = self._design.is_complex, _result_form(self._design, targets)
+        if self._row_roots is not None:
+            with np.errstate(invalid="ignore"):
+                targets = Data("b", (given.array().T * self._row_roots).T, given.shape)
+        try:
+            real = self._factored.solve(_real_targets(is_complex, targets), *form)
+        except BadValueError:
+            raise explain_bad_value(given, missing=None) from None
+        solution = _complex_solution(real, is_complex, targets)
+        if self._row_roots is None:
+            return solution
+        x, scaled_residuals = np.split(solution.x, [self.shape[1]])
+        rss = self._recipe["ridge"] * np.sum(np.abs(scaled_residuals) ** 2, axis=0, dtype=float)
+        return replace(solution, x=x, rss=freeze(rss), rank=self.rank)
+
+    def __repr__(self) -> str:
+        return (
+            f"Factorization(shape={self.shape}, rank={self.rank}, cond={self.cond:.3g}, "
+            f"method={self.method!r})"
+        )
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        return 1, {**self._recipe, "index": self._design.index}
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        check_format(self, state[0], 1)
+        stored = state[1]
+        design = Data("A", stored["A"], stored["A"].shape, index=stored["index"])
+        Factorization.__init__(self, design, stored["weights"], stored["ridge"], stored["method"])
+
+
+def factor(
+    A: Any, *, weights: Any = None, ridge: float = 0.0, method: Method = "auto"
+) -> Factorization:
+    """Factor `A` once, for right-hand sides that arrive later.
+
+    Parameters
+    ----------
+    A, weights, ridge, method
+        As in `lstsq`.
+
+    Returns
+    -------
+    Factorization
+
+    Examples
+    --------
+    >>> fl.factor([[1, 0], [1, 1], [1, 2]]).solve([1, 3, 5]).x
+    array([1., 2.])
+    """
+    design = _take_design(A)
+    row_weights = _take_row_weights(weights, design)
+    own = replace(design, values=np.array(design.array(), order="F"))
+    own_weights = None if row_weights is None else row_weights.array().copy()
+    try:
+        with np.errstate(invalid="ignore"):
+            return Factorization(own, own_weights, ridge, method)
+    except BadValueError:
+        raise explain_bad_value(design, row_weights, missing=None) from None
+
+
+def pinv(A: Any, *, rcond: float | None = None) -> Array:
+    """The Moore-Penrose pseudoinverse, at the rank that `lstsq` would find.
+
+    Parameters
+    ----------
+    A : (m, n) array_like
+    rcond : float, optional
+        As in `lstsq`.
+
+    Returns
+    -------
+    (n, m) ndarray
+
+    Examples
+    --------
+    >>> fl.pinv([[1, 2], [1, 2]])
+    array([[0.1, 0.1],
+           [0.2, 0.2]])
+    """
+    design = _take_design(A)
+    matrix = design.array()
+    if design.is_complex:
+        matrix = np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
+    try:
+        inverse = dense.Factored(matrix, None, 0.0, "auto", rcond, True).inverse()
+    except BadValueError:
+        raise explain_bad_value(design, missing=None) from None
+    if design.is_single:
+        inverse = inverse.astype(np.float32)
+    if design.is_complex:
+        real, imaginary = np.split(inverse[:, : design.shape[0]], 2)
+        return real + 1j * imaginary
+    return inverse

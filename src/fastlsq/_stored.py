@@ -1,0 +1,45 @@
+"""Immutable results, and the form in which they are pickled.
+
+A pickle names the class by its public path and holds ``(format, {field: value})``, with only NumPy
+arrays and built-in values inside. Changing a class's fields needs a new format number, a migration
+in ``__setstate__``, and a stored example under ``tests/stored``.
+"""
+
+import dataclasses
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+def freeze(value: T) -> T:
+    """Make an array read-only. Anything else passes through."""
+    if isinstance(value, np.ndarray):
+        value.setflags(write=False)
+    return value
+
+
+def check_format(owner: object, found: int, known: int) -> None:
+    if found > known:
+        raise ValueError(
+            f"this {type(owner).__name__} was stored in format {found} by a newer fastlsq; "
+            f"this one reads formats up to {known}"
+        )
+
+
+class Stored:
+    """The base of the frozen dataclasses that users may pickle."""
+
+    __slots__ = ()
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _FORMAT: ClassVar[int] = 1
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        fields = dataclasses.fields(self)
+        return self._FORMAT, {field.name: getattr(self, field.name) for field in fields}
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        check_format(self, state[0], self._FORMAT)
+        for name, value in state[1].items():
+            object.__setattr__(self, name, freeze(value))

@@ -1,0 +1,164 @@
+"""Data as users hold it gives the clean array's answer, and bad input names its cause."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import fastlsq as fl
+
+RNG = np.random.default_rng(0)
+A = RNG.integers(0, 100, (300, 11)).astype(float)
+B = RNG.integers(0, 100, 300).astype(float)
+
+
+def unaligned(values):
+    out = np.zeros(values.nbytes + 1, np.uint8)[1:].view(float).reshape(values.shape)
+    out[...] = values
+    return out
+
+
+def to_pandas(values):
+    return pd.DataFrame(values) if values.ndim == 2 else pd.Series(values)
+
+
+def to_polars(values):
+    return pl.DataFrame(values) if values.ndim == 2 else pl.Series(values)
+
+
+FORMS = {
+    "list": np.ndarray.tolist,
+    "fortran": np.asfortranarray,
+    "reversed": lambda v: np.flip(np.flip(v).copy()),
+    "strided": lambda v: np.repeat(v, 3, axis=-1)[..., ::3],
+    "unaligned": unaligned,
+    "read-only": lambda v: np.broadcast_to(v, v.shape),
+    "masked": np.ma.array,
+    "decimal": np.frompyfunc(Decimal, 1, 1),
+    "pandas": to_pandas,
+    "nullable": lambda v: to_pandas(v).astype("Int32"),
+    "pandas objects": lambda v: to_pandas(v).astype(object),
+    "pandas on arrow": lambda v: to_pandas(v).astype("float64[pyarrow]"),
+    "polars": to_polars,
+    "polars decimal": lambda v: to_polars(v).cast(pl.Decimal(10, 2)),
+    "arrow": lambda v: pa.table(to_polars(v)) if v.ndim == 2 else pa.array(v),
+    "fortran float32": lambda v: np.asfortranarray(v, "f4"),
+} | {
+    code: lambda v, code=code: v.astype(code)
+    for code in ["f2", "f4", ">f4", ">f8", "g", "i1", "u1", "i2", "i4", ">i4", "u4", "i8", "u8"]
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_answer(form):
+    convert = FORMS[form]
+    clean = fl.lstsq(A, B, weights=B).x
+    assert_allclose(fl.lstsq(convert(A), B, weights=B).x, clean, rtol=1e-12)
+    assert_allclose(fl.lstsq(A, convert(B), weights=convert(B)).x, clean, rtol=1e-12)
+
+
+def test_memory_map_and_booleans(tmp_path):
+    np.save(tmp_path / "a.npy", A > 50)
+    mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
+    assert_allclose(fl.lstsq(mapped, B).x, fl.lstsq(1.0 * (A > 50), B).x)
+
+
+DAYS = np.datetime64("2024-02-27") + np.arange(5)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        DAYS[:, None],
+        DAYS.astype("M8[ns]")[:, None],
+        [[day] for day in DAYS.tolist()],
+        pd.DataFrame({"t": pd.to_datetime(DAYS, utc=True).tz_convert("Asia/Tokyo")}),
+        [[t] for t in pd.to_datetime(DAYS, utc=True).tz_convert("Asia/Tokyo")],
+        pl.DataFrame({"t": DAYS}),
+        (DAYS - np.datetime64("1970-01-01"))[:, None],
+        [[day - datetime.date(1970, 1, 1)] for day in DAYS.tolist()],
+    ],
+)
+def test_times_are_seconds_since_1970(column):
+    assert_allclose(fl.lstsq(column, DAYS.astype(int)).x, [1 / 86400], rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "gappy",
+    [
+        [1, None, 3],
+        [1, pd.NA, 3],
+        np.ma.array([1, 2, 3], mask=[0, 1, 0]),
+        pd.Series([1, None, 3], dtype="Int64"),
+        pd.Series([True, None, True], dtype="boolean"),
+        pl.Series([1, None, 3]),
+        pl.Series([True, None, True]),
+    ],
+)
+def test_nulls_are_gaps(gappy):
+    with pytest.raises(ValueError, match="b has NaN or null in row 1"):
+        fl.lstsq(np.eye(3), gappy)
+    assert_allclose(fl.lstsq(np.eye(3), gappy, missing="drop").x[:2], [1, 0])
+
+
+@pytest.mark.parametrize("method", ["auto", "cholesky", "qr", "svd"])
+@pytest.mark.parametrize("shape", [(3, 2), (3, 5), (3000, 30), (400, 300)])
+@pytest.mark.parametrize(("bad", "name"), [(np.nan, "NaN or null"), (-np.inf, "infinity")])
+def test_values_that_are_not_finite(method, shape, bad, name, capfd):
+    for argument in "A", "b", "weights":
+        given = {"A": RNG.normal(size=shape), "b": np.ones(shape[0]), "weights": np.ones(shape[0])}
+        given["weights"][2] = 0  # a row of no weight must be finite too
+        given[argument][(2, 1) if argument == "A" else 2] = bad
+        with pytest.raises(ValueError, match=f"^{argument} has {name} in row 2"):
+            fl.lstsq(**given, method=method)
+    given["A"][2, 1] = bad
+    for function in fl.pinv, fl.factor:
+        with pytest.raises(ValueError, match=f"A has {name} in row 2, column 1"):
+            function(given["A"])
+    with pytest.raises(ValueError, match=f"b has {name} in row 2"):
+        fl.factor(np.ones(shape)).solve(given["weights"])
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"A": B}, ValueError, r"A must be a matrix; got shape \(300,\)"),
+        ({"A": 3}, ValueError, "A must be a matrix"),
+        ({"A": [[1, 2], [3]]}, ValueError, "A must be rectangular"),
+        ({"A": A.astype(str)}, TypeError, "A must hold numbers; found text"),
+        ({"A": [[1, None, "2"]]}, TypeError, "A must hold numbers; found str '2'"),
+        ({"A": pd.DataFrame({"city": ["a"] * 300})}, TypeError, "column 'city' of A holds text"),
+        ({"A": pd.DataFrame({"g": pd.Categorical(B)})}, TypeError, "column 'g' of A holds text"),
+        ({"A": pl.DataFrame({"g": B}).lazy()}, TypeError, "must be collected"),
+        ({"b": B[:5]}, ValueError, r"A has 300 rows, but b has shape \(5,\)"),
+        ({"b": B.astype("i8").astype("M8[D]")}, TypeError, "b must hold numbers"),
+        ({"b": np.ones((300, 2, 2))}, ValueError, "b must have one or two axes"),
+        ({"weights": B[:5]}, ValueError, "weights has shape"),
+        ({"weights": A}, ValueError, "weights must have one value a row"),
+        ({"weights": B * 1j}, TypeError, "weights must be real"),
+        ({"weights": -np.eye(300)[9]}, ValueError, "weights has a negative value in row 9"),
+        ({"weights": -np.eye(300)[9], "missing": "drop"}, ValueError, "negative value in row 9"),
+        ({"ridge": -1}, ValueError, "ridge must be finite and not negative"),
+        ({"ridge": np.nan}, ValueError, "ridge must be finite"),
+        ({"ridge": "1"}, TypeError, "ridge must be a real number"),
+        ({"method": "lu"}, ValueError, "method must be one of"),
+        ({"rcond": np.nan}, ValueError, "rcond must be finite"),
+        ({"missing": "skip"}, ValueError, "missing must be 'raise' or 'drop'"),
+        ({"workers": 0}, ValueError, "workers must be at least 1"),
+        ({"workers": 1.5}, TypeError, "workers must be an integer"),
+        (
+            {"A": pd.DataFrame(A), "b": pd.Series(B)[::-1]},
+            ValueError,
+            "the indexes of A and b differ",
+        ),
+    ],
+)
+def test_bad_arguments(change, error, message):
+    with pytest.raises(error, match=message):
+        fl.lstsq(**{"A": A, "b": B, **change})
