@@ -1,11 +1,12 @@
 """Turn what users hold into arrays that the kernels can read, copying only where they cannot."""
 
 import datetime
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from numbers import Complex, Real
-from typing import Any, TypeAlias
+from numbers import Complex, Integral, Real
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from fastlsq._entry.call import readable
 
 Array: TypeAlias = NDArray[Any]
+Missing: TypeAlias = Literal["raise", "drop"]
 
 _SECOND = np.timedelta64(1, "s")
 _EPOCH = np.datetime64(0, "s")
@@ -191,6 +193,62 @@ def take_weights(weights: Any) -> Data | None:
     if isinstance(data.values, list) or data.ndim == 0:
         raise ValueError(f"weights must have one value a row; got shape {data.shape}")
     return data
+
+
+def take_row_weights(weights: Any, first: Data, *others: Data | None) -> Data | None:
+    """One weight for each row of `first`."""
+    data = take_weights(weights)
+    if data is not None and data.ndim != 1:
+        raise ValueError(f"weights must have one value a row; got shape {data.shape}")
+    check_rows(first.shape[0], first, *others, data)
+    return data
+
+
+def take_points(
+    source: Any, name: str, columns: int, labels: tuple[Hashable, ...] | None, missing: str
+) -> Array:
+    """New rows for a fitted model, as floats of shape (..., columns).
+
+    If the model and the rows both come from frames, columns are matched by name.
+    """
+    frame = as_frame(source) if labels is not None else None
+    if labels is not None and hasattr(frame, "columns"):
+        absent = [label for label in labels if label not in frame.columns]
+        if absent:
+            raise ValueError(f"{name} lacks the columns {absent}, which the fit was made with")
+        source = frame[:, [frame.columns.index(label) for label in labels]].to_native()
+    elif labels is not None and columns > 1 and set(labels) <= set(_row_labels(frame)):
+        source = source.loc[list(labels)]  # one row of a pandas frame
+    data = take(source, name, times=True)
+    points = data.floats()
+    if columns == 1 and (points.ndim < 2 or points.shape[-1] != 1):
+        points = points[..., None]
+    if points.shape[-1:] != (columns,):
+        raise ValueError(f"{name} must have {columns} columns, as the fit; got shape {data.shape}")
+    if missing != "drop" and not np.isfinite(points).all():
+        raise explain_bad_value(data if data.ndim else take(points, name), missing=None)
+    return points
+
+
+def _row_labels(series: Any) -> Any:
+    return getattr(series.to_native(), "index", ()) if series is not None else ()
+
+
+def positive_number(value: Any, name: str) -> float:
+    if not isinstance(value, float | Real):
+        raise TypeError(f"{name} must be a number; got {type(value).__name__}")
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be positive and finite; got {value}")
+    return float(value)
+
+
+def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, int | Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer; got {type(value).__name__}")
+    if not least <= int(value) <= most:
+        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be {limits}; got {value}")
+    return int(value)
 
 
 def _first_where(array: Array, negative: bool) -> tuple[int, ...] | None:

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from fastlsq._entry import dense
+from fastlsq._entry.call import check_options
 from fastlsq._errors import BadValueError
-from fastlsq._intake import Array, Data, check_rows, explain_bad_value, take, take_weights
+from fastlsq._intake import Array, Data, check_rows, Missing, explain_bad_value, take, take_row_weights
 from fastlsq._solution import Solution
 from fastlsq._stored import check_format, freeze
 
 Method = Literal["auto", "cholesky", "qr", "svd"]
-Missing = Literal["raise", "drop"]
 
 
 def lstsq(
@@ -72,7 +72,7 @@ def lstsq(
         pass  # the general path names it
     design = _take_design(A)
     targets = _take_targets(b, design)
-    row_weights = _take_row_weights(weights, design, targets)
+    row_weights = take_row_weights(weights, design, targets)
     options = (None if row_weights is None else row_weights.values, ridge, method, rcond)
     try:
         if missing == "drop" and targets.ndim == 2:
@@ -96,14 +96,6 @@ def _take_targets(b: Any, design: Data) -> Data:
         raise ValueError(f"b must have one or two axes; got shape {targets.shape}")
     check_rows(design.shape[0], design, targets)
     return targets
-
-
-def _take_row_weights(weights: Any, design: Data, *others: Data) -> Data | None:
-    row_weights = take_weights(weights)
-    if row_weights is not None and row_weights.ndim != 1:
-        raise ValueError(f"weights must have one value a row; got shape {row_weights.shape}")
-    check_rows(design.shape[0], design, *others, row_weights)
-    return row_weights
 
 
 def _halves(values: Array) -> tuple[Array, Array]:
@@ -196,7 +188,8 @@ class Factorization:
         self._row_roots = None
         matrix = design.array()
         rows, columns = design.shape
-        if rows < columns and dense.checked_ridge(ridge) > 0:
+        check_options("raise", None, ridge)
+        if rows < columns and ridge > 0:
             # Ridge is the shortest (x, r / sqrt(ridge)) with A x + r = b, whose factor is small.
             self._row_roots = np.ones(rows) if weights is None else np.sqrt(weights, dtype=float)
             matrix = np.hstack([matrix * self._row_roots[:, None], np.sqrt(ridge) * np.eye(rows)])
@@ -277,7 +270,7 @@ def factor(
     array([1., 2.])
     """
     design = _take_design(A)
-    row_weights = _take_row_weights(weights, design)
+    row_weights = take_row_weights(weights, design)
     own = replace(design, values=np.array(design.array(), order="F"))
     own_weights = None if row_weights is None else row_weights.array().copy()
     try:

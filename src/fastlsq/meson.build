@@ -1,12 +1,14 @@
 # Modules by layer. Each layer imports only from those before it.
-vector_modules = ['tiles', 'products', 'compensated']  # built once per instruction set
+vector_modules = [  # built once per instruction set
+  'tiles', 'products', 'compensated', 'proxies', 'neighbours', 'direct', 'batches',
+]
 modules = {
   '_kernels': ['cpu'],
   '_core': [
     'pool', 'lapack', 'sweep', 'basis', 'reduce', 'factor', 'refine', 'echelon', 'rank', 'wide',
-    'ladder',
+    'ladder', 'tree', 'careful', 'smoother',
   ],
-  '_entry': ['call', 'dense'],
+  '_entry': ['call', 'dense', 'local'],
 }
 
 instruction_sets = {'baseline': []}
@@ -75,9 +77,15 @@ py.install_sources(
   '_core/__init__.py',
   '_entry/__init__.py',
   '_errors.py',
+  '_inference.py',
   '_intake.py',
   '_kernels/__init__.py',
   '_linalg.py',
+  '_local/__init__.py',
+  '_local/api.py',
+  '_local/bandwidth.py',
+  '_local/result.py',
+  '_local/smoother.py',
   '_solution.py',
   '_stored.py',
   '_workers.py',

@@ -91,16 +91,30 @@ cdef bint parse_missing(object missing) except -1:
     raise ValueError(f"missing must be 'raise' or 'drop'; got {missing!r}")
 
 
+cdef int _parse_workers(object workers) except -1:
+    """0 for the default."""
+    if workers is None:
+        return 0
+    if type(workers) is not int and (not isinstance(workers, Integral) or type(workers) is bool):
+        raise TypeError(f"workers must be an integer or None; got {type(workers).__name__}")
+    if workers < 1:
+        raise ValueError(f"workers must be at least 1; got {workers}")
+    return min(workers, MAX_WORKERS)
+
+
+def check_options(missing, workers, ridge=0.0):
+    """Check the options that every function shares, and return whether to drop rows."""
+    _parse_workers(workers)
+    parse_ridge(ridge)
+    return parse_missing(missing)
+
+
 cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) except *:
     """A job for about `work` multiply-adds. Pair with `end_job`."""
-    cdef int count = 1
-    if workers is not None:
-        if not isinstance(workers, Integral) or isinstance(workers, bool):
-            raise TypeError(f"workers must be an integer or None; got {type(workers).__name__}")
-        if workers < 1:
-            raise ValueError(f"workers must be at least 1; got {workers}")
-        count = min(workers, MAX_WORKERS)
-    elif work >= 2 * WORK_PER_TASK:
+    cdef int count = _parse_workers(workers)
+    if work < 2 * WORK_PER_TASK:
+        count = 1
+    elif count == 0:
         count = min(allowed_workers(), MAX_WORKERS)
     return job_on(arena_on(buffer, size, True), count, True)
 

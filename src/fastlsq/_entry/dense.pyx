@@ -205,7 +205,3 @@ cdef class Factored:
             status = _write_inverse(&self.solver, data)
         check(status, self.solver.options.method)
         return out
-
-
-def checked_ridge(ridge):
-    return parse_ridge(ridge)

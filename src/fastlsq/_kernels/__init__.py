@@ -11,7 +11,8 @@ from importlib import import_module
 from fastlsq._kernels.cpu import supported
 
 _LEVELS = ("baseline", "avx2", "avx512")
-_MODULES = ("tiles", "products", "compensated")  # each after those that it cimports
+# Each comes after those that it cimports.
+_MODULES = ("tiles", "products", "compensated", "proxies", "neighbours", "direct", "batches")
 
 
 def _choose() -> str:

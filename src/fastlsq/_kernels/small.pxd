@@ -33,7 +33,7 @@ cdef inline void scale_gram(vec* gram, Py_ssize_t n, Py_ssize_t ld,
     """Scale a Gram matrix to a unit diagonal."""
     cdef Py_ssize_t i, j
     for j in range(n):
-        inverse_length[j] = 1.0 / vsqrt(gram[j * ld + j])
+        inverse_length[j] = splat(1) / vsqrt(gram[j * ld + j])
     for j in range(n):
         for i in range(j + 1):
             gram[j * ld + i] *= inverse_length[i] * inverse_length[j]
@@ -51,7 +51,7 @@ cdef inline void cholesky(vec* gram, Py_ssize_t n, Py_ssize_t ld,
                 value -= gram[i * ld + k] * gram[j * ld + k]
             if j == i:
                 gram[i * ld + i] = vsqrt(value)
-                inverse_pivot[i] = gram[i * ld + i] * (1.0 / value)
+                inverse_pivot[i] = gram[i * ld + i] * (splat(1) / value)
             else:
                 gram[j * ld + i] = value * inverse_pivot[i]
 

@@ -1,5 +1,5 @@
 # The vector type. Cython takes it for a double, so `vec op vec` and `vec op double` are SIMD
-# arithmetic. Two things do not carry over: assign a scalar with `splat`, and compare with
+# arithmetic. Two things do not carry over: assign or divide a scalar with `splat`, and compare with
 # `where_less` or `lanes_less`. Cython compiles `range` only for a literal step, so loops over
 # vectors are written `for i from 0 <= i < n by LANES`.
 
@@ -123,3 +123,23 @@ cdef inline void transpose(vec* v) noexcept nogil:
         _deinterleave(v)
     if LANES > 4:
         _deinterleave(v)
+
+
+cdef inline vec load_repeating(const double* p, Py_ssize_t stride, int count) noexcept nogil:
+    """`count` strided values. Spare lanes repeat the last, so they pose a problem that is sound."""
+    cdef double[MAX_LANES] values
+    cdef int i
+    if stride == 1 and count == LANES:
+        return load(p)
+    for i in range(LANES):
+        values[i] = p[min(i, count - 1) * stride]
+    return load(values)
+
+
+cdef inline void store_strided(double* p, Py_ssize_t stride, vec v, int count) noexcept nogil:
+    cdef int i
+    if stride == 1:
+        store_doubles(p, v, count)
+    else:
+        for i in range(count):
+            p[i * stride] = lane(v, i)

@@ -1,0 +1,20 @@
+from fastlsq._core.pool cimport Job
+from fastlsq._core.status cimport Status
+from fastlsq._kernels.sites cimport Series, Smoothing, Tree
+
+cdef struct Placing:
+    # Find the queries' nearest sites unless `nearest` is NULL, and radii if `neighbours` > 0.
+    const Tree* tree
+    const double* rows  # one predictor: x with its ties, sorted
+    double neighbours
+    Py_ssize_t count
+    const double* queries
+    double* radii
+    Py_ssize_t* nearest
+
+cdef Status place(const Placing* placing, Job* job) noexcept nogil
+cdef void gather_series(const Tree* tree, const Py_ssize_t* site_of_row, const double* y,
+                        const double* weights, Py_ssize_t rows, int degree,
+                        Series* series) noexcept nogil
+cdef Status build_proxies(const Tree* tree, const Series* series, Job* job) noexcept nogil
+cdef Status smooth(const Smoothing* smoothing, bint leave_out, Job* job) noexcept nogil

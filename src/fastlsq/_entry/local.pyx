@@ -1,0 +1,206 @@
+"""Local regression: the tree of sites, a series on it, and fits at queries.
+
+Arrays here are C-contiguous float64 or intp, finite, and safely scaled: `_smoother` sees to that.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport fabs
+
+from fastlsq._core.pool cimport Job
+from fastlsq._core.smoother cimport Placing, build_proxies, gather_series, place, smooth
+from fastlsq._core.status cimport AUTO, OK, Status
+from fastlsq._core.tree cimport count_nodes, fill_boxes, order_in_space
+from fastlsq._entry.call cimport STACK_BYTES, check, end_job, new_array, start_job
+from fastlsq._kernels.proxies cimport chebyshev_nodes
+from fastlsq._kernels.sites cimport Series, Smoothing, Tree, proxy_order, proxy_size
+from fastlsq._kernels.window cimport Kernel
+
+import numpy as np
+
+cnp.import_array()
+
+KERNELS = ("gaussian", "tricube", "epanechnikov", "bisquare")  # in the order of the enum
+
+cdef enum:
+    SMALLEST_PROXIED_WINDOW = 100  # sites; below it the direct loop is quicker
+    WORK_PER_QUERY = 400  # with one predictor, in multiply-adds
+
+
+cdef inline double* _doubles(object array) noexcept:
+    return NULL if array is None else <double*>cnp.PyArray_DATA(array)
+
+
+cdef inline Py_ssize_t* _indices(object array) noexcept:
+    return NULL if array is None else <Py_ssize_t*>cnp.PyArray_DATA(array)
+
+
+def spatial_order(x, metric):
+    """The k-d order of the rows of x."""
+    order = np.arange(len(x), dtype=np.intp)
+    cdef const double* points = _doubles(x)
+    cdef const double* scales = _doubles(metric)
+    cdef Py_ssize_t* indices = _indices(order)
+    cdef Py_ssize_t count = len(x), dimensions = len(metric)
+    with nogil:
+        order_in_space(points, dimensions, scales, indices, count)
+    return order
+
+
+def find_ties(rows):
+    """For rows in which equal ones are adjacent: the first row of each site, and then their count.
+
+    The result is in floats, as the tree keeps it.
+    """
+    cdef const double* x = _doubles(rows)
+    cdef Py_ssize_t i, k, sites = 1, count = len(rows), d = rows.shape[1]
+    starts = new_array(1, count + 1, 0)
+    cdef double* out = _doubles(starts)
+    cdef bint differs
+    out[0] = 0
+    for i in range(1, count):
+        differs = False
+        for k in range(d):
+            differs |= x[i * d + k] != x[(i - 1) * d + k]
+        out[sites] = i
+        sites += differs
+    out[sites] = count
+    return starts if sites == count else starts[:sites + 1].copy()
+
+
+@cython.final
+cdef class Sites:
+    """The distinct points, with the kernel and the rule for the radius."""
+
+    cdef Tree tree
+    cdef Kernel kernel
+    cdef int degree
+    cdef double neighbours, radius
+    cdef object workers, arrays, rows, site_of_row
+
+    def __init__(self, x, metric, rows_before, rows, site_of_row, kernel, int degree,
+                 double neighbours, double radius, workers):
+        """The radius is `radius`, times the distance to the `neighbours`-th row if that is not 0."""
+        self.tree.count, self.tree.dimensions = x.shape
+        boxes = new_array(2, count_nodes(&self.tree), 2 * self.tree.dimensions)
+        self.arrays = x, metric, rows_before, boxes
+        self.tree.x, self.tree.metric = _doubles(x), _doubles(metric)
+        self.tree.rows_before, self.tree.boxes = _doubles(rows_before), _doubles(boxes)
+        fill_boxes(&self.tree)
+        self.rows, self.site_of_row, self.workers = rows, site_of_row, workers
+        self.kernel = <Kernel><int>KERNELS.index(kernel)
+        self.degree, self.neighbours, self.radius = degree, neighbours, radius
+
+    cdef double _work(self, Py_ssize_t queries) noexcept:
+        return <double>queries * (WORK_PER_QUERY if self.tree.dimensions == 1
+                                  else 20 * self.tree.count)
+
+    def place(self, queries=None):
+        """(queries, radii, nearest sites) for queries in the tree's order; by default, the sites."""
+        cdef char[STACK_BYTES] buffer
+        cdef Placing placing
+        cdef Status status = OK
+        cdef Py_ssize_t i
+        nearest = None if queries is None else np.empty(len(queries), np.intp)
+        queries = self.arrays[0] if queries is None else queries
+        placing.tree, placing.neighbours, placing.count = &self.tree, self.neighbours, len(queries)
+        radii = new_array(1, placing.count, 0)
+        placing.rows, placing.queries = _doubles(self.rows), _doubles(queries)
+        placing.radii, placing.nearest = _doubles(radii), _indices(nearest)
+        cdef Job job = start_job(buffer, STACK_BYTES, self.workers, self._work(placing.count) / 8)
+        with nogil:
+            if placing.neighbours > 0 or placing.nearest != NULL:
+                status = place(&placing, &job)
+            for i in range(placing.count):
+                placing.radii[i] = self.radius * (placing.radii[i] if self.neighbours else 1)
+        end_job(&job)
+        check(status, AUTO)
+        return queries, radii, nearest
+
+    def reweigh(self, y, weights, fitted, double scale):
+        """The prior weights times the bisquare of each row's residual over `scale`."""
+        cdef Py_ssize_t row, rows = len(y)
+        out = self.residual_sizes(y, fitted)
+        cdef double* sizes = _doubles(out)
+        cdef const double* prior = _doubles(weights)
+        cdef double inside
+        with nogil:
+            for row in range(rows):
+                inside = max(1 - (sizes[row] / scale) * (sizes[row] / scale), 0)
+                sizes[row] = inside * inside * (1 if prior == NULL else prior[row])
+        return out
+
+    def residual_sizes(self, y, fitted):
+        """|y - fitted| per row, from the fitted values of the sites."""
+        cdef Py_ssize_t row, rows = len(y)
+        out = new_array(1, rows, 0)
+        cdef double* sizes = _doubles(out)
+        cdef const double* values = _doubles(y)
+        cdef const double* fit = _doubles(fitted)
+        cdef const Py_ssize_t* site = _indices(self.site_of_row)
+        with nogil:
+            for row in range(rows):
+                sizes[row] = fabs(values[row] - fit[row if site == NULL else site[row]])
+        return out
+
+
+@cython.final
+cdef class Curve:
+    """One weighted series on the sites, ready to be fitted anywhere."""
+
+    cdef Series series
+    cdef Sites sites
+    cdef bint variances
+    cdef object storage, proxies
+
+    def __init__(self, Sites sites, y, weights, bint refitted=False, bint variances=False):
+        cdef const Tree* tree = &sites.tree
+        cdef Series* series = &self.series
+        cdef Status status = OK
+        self.sites, self.variances = sites, variances
+        self.storage = new_array(2, 2, tree.count)
+        series.weights = _doubles(self.storage)
+        series.values = series.weights + tree.count
+        series.refitted = refitted
+        series.order = proxy_order(sites.kernel, sites.degree, variances)
+        series.nodes = chebyshev_nodes(series.order)
+        if tree.dimensions == 1 and tree.count >= SMALLEST_PROXIED_WINDOW and not (
+                sites.kernel and 0 < sites.neighbours < SMALLEST_PROXIED_WINDOW):
+            self.proxies = new_array(2, tree.level_start[tree.top + 1], proxy_size(series.order))
+        series.proxies = _doubles(self.proxies)
+        cdef const Py_ssize_t* site_of_row = _indices(sites.site_of_row)
+        cdef const double* values = _doubles(y)
+        cdef const double* row_weights = _doubles(weights)
+        cdef Py_ssize_t rows = len(y)
+        cdef Job job = start_job(NULL, 0, sites.workers, 100.0 * tree.count)
+        with nogil:
+            gather_series(tree, site_of_row, values, row_weights, rows, sites.degree, series)
+            if series.proxies != NULL:
+                status = build_proxies(tree, series, &job)
+        end_job(&job)
+        check(status, AUTO)
+
+    def fit(self, tuple placed, bint slopes=False, bint leverages=False, bint leave_out=False):
+        """(values, slopes, leverages, variances) at placed queries; None for those not asked for."""
+        cdef char[STACK_BYTES] buffer
+        cdef Sites sites = self.sites
+        cdef Smoothing smoothing
+        cdef Status status
+        cdef Py_ssize_t count = len(placed[0])
+        results = (new_array(1, count, 0),
+                   new_array(2, count, sites.tree.dimensions) if slopes else None,
+                   new_array(1, count, 0) if leverages else None,
+                   new_array(1, count, 0) if self.variances else None)
+        smoothing.tree, smoothing.series, smoothing.count = &sites.tree, &self.series, count
+        smoothing.kernel, smoothing.degree = sites.kernel, sites.degree
+        smoothing.constant_radius = sites.neighbours == 0
+        smoothing.queries, smoothing.radii = _doubles(placed[0]), _doubles(placed[1])
+        smoothing.nearest = _indices(placed[2])
+        smoothing.values, smoothing.slopes = _doubles(results[0]), _doubles(results[1])
+        smoothing.leverages, smoothing.variances = _doubles(results[2]), _doubles(results[3])
+        cdef Job job = start_job(buffer, STACK_BYTES, sites.workers, sites._work(count))
+        with nogil:
+            status = smooth(&smoothing, leave_out, &job)
+        end_job(&job)
+        check(status, AUTO)
+        return results

@@ -1,0 +1,194 @@
+"""The result of a local regression."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlsq._inference import bounds
+from fastlsq._intake import Array, take_points
+from fastlsq._local.smoother import Rows, Rule, Smoother
+from fastlsq._stored import Stored, freeze
+
+
+class Group(NamedTuple):
+    """Series that keep the same rows."""
+
+    columns: Any  # an index into the series
+    kept: Array | None  # a mask of the rows; None for all
+    rows: Rows
+
+
+def group_series(x: Array, series: Array, weights: Array | None, gaps: bool) -> list[Group]:
+    """A series that keeps no rows is in no group."""
+    if not gaps and (weights is None or weights.all()):
+        return [Group(slice(None), None, Rows(x, series, weights))]
+    usable = np.isfinite(series) & np.isfinite(x).all(axis=1)
+    if weights is not None:
+        usable &= np.isfinite(weights) & (weights > 0)
+    patterns: dict[bytes, list[int]] = {}
+    for column, kept in enumerate(usable):
+        patterns.setdefault(kept.tobytes(), []).append(column)
+    groups = []
+    for columns in patterns.values():
+        kept = usable[columns[0]]
+        if kept.any():
+            kept_weights = None if weights is None else weights[kept]
+            rows = Rows(x[kept], series[columns][:, kept], kept_weights)
+            groups.append(Group(columns, kept, rows))
+    return groups
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LocalFit(Stored):
+    """A local regression, which can be evaluated anywhere. It keeps its own copy of the data.
+
+    With several series, results have one more axis, after the points'.
+
+    Attributes
+    ----------
+    x : (n, d) ndarray
+        The predictors; dates are seconds since 1970.
+    y : (n,) or (n, k) ndarray
+    weights : (n,) ndarray or None
+    bandwidth : float, (d,) ndarray or None
+        As given or as chosen by cross-validation; None with a span.
+    span : float or None
+    kernel : str
+    degree : int
+    iterations : int
+    """
+
+    x: Array
+    y: Array
+    weights: Array | None
+    bandwidth: Any
+    span: float | None
+    kernel: str
+    degree: int
+    iterations: int
+    _spreads: Array | None
+    _labels: tuple[Hashable, ...] | None
+    _missing: str
+    _workers: int | None
+
+    @cached_property
+    def _series(self) -> Array:
+        return self.y.reshape(len(self.y), -1).T
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        return group_series(self.x, self._series, self.weights, self._missing == "drop")
+
+    @cached_property
+    def _smoothers(self) -> list[Smoother]:
+        rule = Rule(
+            self.kernel, self.degree, self.iterations, self.span, self.bandwidth, self._spreads
+        )
+        return [Smoother(group.rows, rule, self._workers) for group in self._groups]
+
+    def _shaped(self, by_series: Array, shape: tuple[int, ...]) -> Any:
+        """From (series, points, ...) to (*shape, series, ...), without a lone series' axis."""
+        values = by_series[0] if self.y.ndim == 1 else by_series.swapaxes(0, 1)
+        return values.reshape(shape + values.shape[1:])[()]
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The fit at each row, in the order given. NaN for a row that was dropped."""
+        out = np.full(self._series.shape, np.nan)
+        for (columns, kept, rows), smoother in zip(self._groups, self._smoothers, strict=True):
+            if kept is None:
+                smoother.fitted(out)
+                continue
+            values = np.empty((len(columns), len(rows.x)))
+            smoother.fitted(values)
+            out[np.ix_(columns, kept)] = values
+        if self.weights is not None:  # rows of no weight are predicted
+            idle = (self.weights == 0) & np.isfinite(self.x).all(axis=1)
+            if idle.any():
+                out[:, idle] = self._evaluate(self.x[idle], "values") + 0 * self._series[:, idle]
+        return freeze(self._shaped(out, self.y.shape[:1]))
+
+    def _evaluate(self, points: Array, what: str) -> Array:
+        shape = (len(self._series), *points.shape[: 1 + (what == "slopes")])
+        if self._missing == "drop":
+            finite = np.isfinite(points).all(axis=1)
+            if not finite.all():
+                out = np.full(shape, np.nan)
+                out[:, finite] = self._evaluate(points[finite], what)
+                return out
+        if self._groups[0].kept is None:
+            return self._smoothers[0].evaluate(points, what)
+        out = np.full(shape, np.nan)
+        for group, smoother in zip(self._groups, self._smoothers, strict=True):
+            out[group.columns] = smoother.evaluate(points, what)
+        return out
+
+    def _points(self, at: Any) -> tuple[Array, tuple[int, ...]]:
+        points = take_points(at, "at", self.x.shape[1], self._labels, self._missing)
+        return points.reshape(-1, self.x.shape[1]), points.shape[:-1]
+
+    def predict(self, at: Any) -> Any:
+        """The fit at new points.
+
+        Parameters
+        ----------
+        at : array_like or data frame
+            ``(q,)`` or a number for one predictor; ``(q, d)`` or one ``(d,)`` point for several.
+            A frame's columns are matched by name.
+
+        Returns
+        -------
+        (q,) or (q, k) ndarray
+        """
+        points, shape = self._points(at)
+        return self._shaped(self._evaluate(points, "values"), shape)
+
+    def derivative(self, at: Any) -> Any:
+        """The slope of the local polynomial at each point, which estimates the derivative.
+
+        Parameters
+        ----------
+        at : array_like or data frame
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray
+            Shaped like `predict`'s result, with a last axis of length d for several predictors.
+        """
+        if self.degree == 0:
+            raise ValueError("a fit of degree 0 has no slope; use degree=1 or degree=2")
+        points, shape = self._points(at)
+        slopes = self._evaluate(points, "slopes")
+        return self._shaped(slopes[..., 0] if self.x.shape[1] == 1 else slopes, shape)
+
+    def interval(self, at: Any, level: float = 0.95) -> Array:
+        """Pointwise confidence intervals for the smoothed mean. They ignore the smoothing's bias.
+
+        Parameters
+        ----------
+        at : array_like or data frame
+            As in `predict`.
+        level : float
+
+        Returns
+        -------
+        ndarray
+            Shaped like `predict`'s result, with a last axis that holds the lower and upper bound.
+        """
+        points, shape = self._points(at)
+        freedom = np.full((len(self._series), 1), np.nan)
+        for group, smoother in zip(self._groups, self._smoothers, strict=True):
+            freedom[group.columns, 0] = smoother.degrees_of_freedom()
+        values, errors = self._evaluate(points, "values"), self._evaluate(points, "errors")
+        return self._shaped(bounds(values, errors, freedom, level), shape)
+
+    def __repr__(self) -> str:
+        window = f"bandwidth={self.bandwidth}" if self.span is None else f"span={self.span:.4g}"
+        return (
+            f"LocalFit(rows={len(self.x)}, predictors={self.x.shape[1]}, {window}, "
+            f"kernel={self.kernel!r}, degree={self.degree}, iterations={self.iterations})"
+        )
