@@ -1,13 +1,35 @@
 """Linear least squares and locally weighted regression: fast, and accurate by default."""
 
+from fastlsq._errors import RankWarning
 from fastlsq._linalg import Factorization, factor, lstsq, pinv
 from fastlsq._local.api import local_regression, loess, lowess
 from fastlsq._local.result import LocalFit
+from fastlsq._regression.api import polyfit, regress
+from fastlsq._regression.fit import Fit
+from fastlsq._regression.polynomial import PolynomialFit
+from fastlsq._regression.subsets import regress_groups, regress_rolling
 from fastlsq._solution import Solution
 
 __version__ = "0.1.0"
 
-__all__ = ["Factorization", "LocalFit", "Solution", "factor", "local_regression", "loess", "lowess", "lstsq", "pinv"]
+__all__ = [
+    "Factorization",
+    "Fit",
+    "LocalFit",
+    "PolynomialFit",
+    "RankWarning",
+    "Solution",
+    "factor",
+    "local_regression",
+    "loess",
+    "lowess",
+    "lstsq",
+    "pinv",
+    "polyfit",
+    "regress",
+    "regress_groups",
+    "regress_rolling",
+]
 
 # Pickles name a class by its module, so that must be the public one.
 for _name in __all__:

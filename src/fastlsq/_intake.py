@@ -30,6 +30,7 @@ class Data:
     shape: tuple[int, ...]
     labels: tuple[Hashable, ...] | None = None  # a frame's column names, or a series' name
     index: Any = None  # pandas'
+    library: str | None = None  # that a frame came from
 
     @property
     def ndim(self) -> int:
@@ -62,9 +63,18 @@ def seconds(times: Array) -> Array:
     return np.asarray((times - _EPOCH if times.dtype.kind == "M" else times) / _SECOND)
 
 
+def is_null(value: Any) -> bool:
+    """For one element of an object array."""
+    return value is None or value is np.ma.masked or type(value).__name__ == "NAType" or bool(
+        np.any(value != value)
+    )
+
+
 def _number(value: Any, what: str, times: bool) -> float | complex:
     """One element of an object array."""
-    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+    if type(value) is float:
+        return value
+    if is_null(value):
         return np.nan
     if isinstance(value, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64):
         if times:
@@ -137,18 +147,19 @@ def _column(series: Any, what: str, times: bool) -> Array:
 def _from_frame(frame: Any, name: str, times: bool) -> Data:
     import narwhals as nw
 
-    index = nw.maybe_get_index(frame)
+    index, library = nw.maybe_get_index(frame), str(frame.implementation)
     if isinstance(frame, nw.Series):
         values = _column(frame, name, times)
         labels = None if frame.name in (None, "") else (frame.name,)
-        return Data(name, values, values.shape, labels, index)
+        return Data(name, values, values.shape, labels, index, library)
     columns = []
     for series in frame.iter_columns():
         what = f"column {series.name!r} of {name}"
         columns.append(_column(series, what, times))
         if columns[-1].ndim != 1:
             raise TypeError(f"{what} must hold one number a row")
-    return Data(name, columns or np.empty(frame.shape), frame.shape, tuple(frame.columns), index)
+    labels = tuple(frame.columns)
+    return Data(name, columns or np.empty(frame.shape), frame.shape, labels, index, library)
 
 
 def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = False) -> Data:
@@ -189,10 +200,7 @@ def check_indexes(*arguments: Data | None) -> None:
 def take_weights(weights: Any) -> Data | None:
     if weights is None:
         return None
-    data = take(weights, "weights")
-    if isinstance(data.values, list) or data.ndim == 0:
-        raise ValueError(f"weights must have one value a row; got shape {data.shape}")
-    return data
+    return take(weights, "weights")
 
 
 def take_row_weights(weights: Any, first: Data, *others: Data | None) -> Data | None:
@@ -269,7 +277,7 @@ def _faults(data: Data, negative: bool, stack_axes: int) -> Iterator[tuple[tuple
             continue
         value = part[position]
         found = "a negative value" if negative else "NaN or null" if np.isnan(value) else "infinity"
-        row_axis = min(stack_axes, part.ndim - 1)
+        row_axis = max(min(stack_axes, part.ndim - 1), 0)
         place = f"row {position[row_axis]}"
         if isinstance(data.values, list) and data.labels is not None:
             place += f", column {data.labels[column]!r}"

@@ -8,8 +8,10 @@ import numpy as np
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._errors import BadValueError
-from fastlsq._intake import Array, Data, check_rows, Missing, explain_bad_value, take, take_row_weights
+from fastlsq._intake import Array, Data, check_rows, Missing, explain_bad_value, take, take_row_weights, take_weights
+from fastlsq._problems import arrange
 from fastlsq._solution import Solution
+from fastlsq._stacked import invert_stack, real_form, solve_stack
 from fastlsq._stored import check_format, freeze
 
 Method = Literal["auto", "cholesky", "qr", "svd"]
@@ -32,11 +34,11 @@ def lstsq(
 
     Parameters
     ----------
-    A : (m, n) array_like or data frame
-        Real or complex. It is read in place and never changed.
-    b : (m,) or (m, k) array_like
-        One right-hand side, or one in each column.
-    weights : (m,) array_like, optional
+    A : (m, n) or (..., m, n) array_like, or data frame
+        Real or complex. It is read in place and never changed. Leading axes make a stack.
+    b : (..., m) or (..., m, k) array_like
+        One right-hand side, or one in each column. A stack may share a vector.
+    weights : (..., m) array_like, optional
         Multiply the squared residuals. Zero removes a row.
     ridge : float
         The penalty on the squared norm of `x`.
@@ -70,21 +72,29 @@ def lstsq(
             return solution
     except BadValueError:
         pass  # the general path names it
-    design = _take_design(A)
-    targets = _take_targets(b, design)
-    row_weights = take_row_weights(weights, design, targets)
-    options = (None if row_weights is None else row_weights.values, ridge, method, rcond)
+    design, targets = _take_design(A), take(b, "b", complex_ok=True)
+    row_weights = take_weights(weights)
+    problems = arrange(design, targets, row_weights, missing)
     try:
-        if missing == "drop" and targets.ndim == 2:
-            return _solve_each_column(design, targets, options, workers)
-        return _solve(design, targets, options, missing, workers)
+        if problems.strides is not None:
+            return solve_stack(design, targets, row_weights, ridge, method, rcond, missing, workers)
+        is_complex = design.is_complex
+        real = dense.lstsq(
+            _halves(design.array()) if is_complex else design.values,
+            _real_targets(is_complex, targets),
+            *(problems.weights, ridge, method, rcond, missing, workers),
+            *_result_form(design, targets),
+        )
     except BadValueError:
-        raise explain_bad_value(design, targets, row_weights, missing=missing) from None
+        raise explain_bad_value(
+            design, targets, row_weights, missing=missing, stack_axes=design.ndim - 2
+        ) from None
+    return _complex_solution(real, is_complex, targets)
 
 
 def _take_design(A: Any) -> Data:
     design = take(A, "A", times=True, complex_ok=True)
-    if design.ndim != 2:
+    if design.ndim < 2:
         hint = "; for one column, pass A[:, None]" if design.ndim == 1 else ""
         raise ValueError(f"A must be a matrix; got shape {design.shape}{hint}")
     return design
@@ -130,40 +140,6 @@ def _result_form(design: Data, targets: Data) -> tuple[bool, bool]:
     """Whether the real solver has one right-hand side, and whether x is single precision."""
     one_target = targets.ndim == 1 and (design.is_complex or not targets.is_complex)
     return one_target, design.is_single and targets.is_single
-
-
-def _solve(
-    design: Data, targets: Data, options: tuple[Any, ...], missing: str, workers: int | None
-) -> Solution:
-    is_complex = design.is_complex
-    real = dense.lstsq(
-        _halves(design.array()) if is_complex else design.values,
-        _real_targets(is_complex, targets),
-        *options,
-        missing,
-        workers,
-        *_result_form(design, targets),
-    )
-    return _complex_solution(real, is_complex, targets)
-
-
-def _solve_each_column(
-    design: Data, targets: Data, options: tuple[Any, ...], workers: int | None
-) -> Solution:
-    """Each right-hand side keeps its own rows, so the rank, cond and method are per column too."""
-    values = targets.array()
-    if values.shape[1] == 0:
-        return _solve(design, targets, options, "drop", workers)
-    solutions = [
-        _solve(design, Data("b", column, column.shape), options, "drop", workers)
-        for column in values.T
-    ]
-    x = np.stack([each.x if each.rank else each.x * np.nan for each in solutions], axis=1)
-    others = [
-        freeze(np.array([getattr(each, field) for each in solutions]))
-        for field in ("rss", "rank", "cond", "method")
-    ]
-    return Solution(freeze(x), *others)
 
 
 class Factorization:
@@ -270,6 +246,8 @@ def factor(
     array([1., 2.])
     """
     design = _take_design(A)
+    if design.ndim > 2:
+        raise ValueError(f"factor takes one matrix, not a stack; got shape {design.shape}")
     row_weights = take_row_weights(weights, design)
     own = replace(design, values=np.array(design.array(), order="F"))
     own_weights = None if row_weights is None else row_weights.array().copy()
@@ -285,13 +263,13 @@ def pinv(A: Any, *, rcond: float | None = None) -> Array:
 
     Parameters
     ----------
-    A : (m, n) array_like
+    A : (..., m, n) array_like
     rcond : float, optional
         As in `lstsq`.
 
     Returns
     -------
-    (n, m) ndarray
+    (..., n, m) ndarray
 
     Examples
     --------
@@ -300,16 +278,17 @@ def pinv(A: Any, *, rcond: float | None = None) -> Array:
            [0.2, 0.2]])
     """
     design = _take_design(A)
-    matrix = design.array()
-    if design.is_complex:
-        matrix = np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
+    matrix = real_form(design.array()) if design.is_complex else design.array()
     try:
-        inverse = dense.Factored(matrix, None, 0.0, "auto", rcond, True).inverse()
+        if design.ndim > 2:
+            inverse = invert_stack(matrix, rcond)
+        else:
+            inverse = dense.Factored(matrix, None, 0.0, "auto", rcond, True).inverse()
     except BadValueError:
-        raise explain_bad_value(design, missing=None) from None
+        raise explain_bad_value(design, missing=None, stack_axes=design.ndim - 2) from None
     if design.is_single:
         inverse = inverse.astype(np.float32)
     if design.is_complex:
-        real, imaginary = np.split(inverse[:, : design.shape[0]], 2)
+        real, imaginary = np.split(inverse[..., : design.shape[-2]], 2, axis=-2)
         return real + 1j * imaginary
     return inverse

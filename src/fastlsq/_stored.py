@@ -14,9 +14,12 @@ T = TypeVar("T")
 
 
 def freeze(value: T) -> T:
-    """Make an array read-only. Anything else passes through."""
+    """Make an array, or those in a dictionary, read-only. Anything else passes through."""
     if isinstance(value, np.ndarray):
         value.setflags(write=False)
+    elif isinstance(value, dict):
+        for each in value.values():
+            freeze(each)
     return value
 
 

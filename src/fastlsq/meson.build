@@ -1,14 +1,15 @@
 # Modules by layer. Each layer imports only from those before it.
 vector_modules = [  # built once per instruction set
-  'tiles', 'products', 'compensated', 'proxies', 'neighbours', 'direct', 'batches',
+  'tiles', 'products', 'compensated', 'proxies', 'neighbours', 'direct', 'batches', 'lanes',
+  'stacks', 'windows',
 ]
 modules = {
   '_kernels': ['cpu'],
   '_core': [
     'pool', 'lapack', 'sweep', 'basis', 'reduce', 'factor', 'refine', 'echelon', 'rank', 'wide',
-    'ladder', 'tree', 'careful', 'smoother',
+    'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling',
   ],
-  '_entry': ['call', 'dense', 'local'],
+  '_entry': ['call', 'dense', 'local', 'many', 'keys'],
 }
 
 instruction_sets = {'baseline': []}
@@ -86,7 +87,18 @@ py.install_sources(
   '_local/bandwidth.py',
   '_local/result.py',
   '_local/smoother.py',
+  '_problems.py',
+  '_regression/__init__.py',
+  '_regression/api.py',
+  '_regression/correlated.py',
+  '_regression/estimate.py',
+  '_regression/fit.py',
+  '_regression/keys.py',
+  '_regression/polynomial.py',
+  '_regression/report.py',
+  '_regression/subsets.py',
   '_solution.py',
+  '_stacked.py',
   '_stored.py',
   '_workers.py',
   'py.typed',

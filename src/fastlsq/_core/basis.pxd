@@ -19,3 +19,4 @@ cdef void coefficient_errors(const Table* table, double* errors) noexcept nogil
 cdef double column_noise(const Table* table, Py_ssize_t column, double offset) noexcept nogil
 cdef double largest_noise(const Table* table) noexcept nogil
 cdef double rank_tolerance(Py_ssize_t n) noexcept nogil
+cdef bint has_single_precision(const Table* table) noexcept nogil

@@ -12,7 +12,7 @@ from fastlsq._core.arena cimport Arena, rewind, take
 from fastlsq._core.status cimport NEGATIVE_WEIGHT, NO_MEMORY, NOT_FINITE, OK
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._kernels.table cimport (
-    FLOAT32, STORED, Basis, Block, Tile, element, stored_columns,
+    FLOAT32, STORED, Basis, Block, Tile, stored_columns, value_at,
 )
 from fastlsq._kernels.tiles cimport widen_range
 from fastlsq._kernels.twofold cimport (
@@ -107,12 +107,8 @@ cdef void anchor_on_sample(Table* table) noexcept nogil:
             low, high = INFINITY, -INFINITY
             row = step // 2
             while row < table.rows:
-                value = element(block.data + row * block.row_stride + c * block.column_stride,
-                                block.dtype)
-                weight = 1
-                if table.weights.data != NULL:
-                    weight = element(table.weights.data + row * table.weights.row_stride,
-                                     table.weights.dtype)
+                value = value_at(table, block, row, c)
+                weight = 1 if table.weights.data == NULL else value_at(table, &table.weights, row, 0)
                 if weight > 0 and isfinite(value * weight):
                     if mass == 0:
                         anchor = value
@@ -291,14 +287,19 @@ cdef double column_noise(const Table* table, Py_ssize_t column, double offset) n
     return _noise(FLT_EPSILON if block.dtype == FLOAT32 else DBL_EPSILON, offset)
 
 
-cdef double largest_noise(const Table* table) noexcept nogil:
-    """A bound on `column_noise` and on the tolerance times the largest singular value."""
+cdef bint has_single_precision(const Table* table) noexcept nogil:
+    """Whether a column of the design is float32. A polynomial's columns are our own."""
     cdef Py_ssize_t b = 0, column = 0
-    cdef double precision = table.precision
     while column < table.predictors and not table.polynomial:
         if table.blocks[b].dtype == FLOAT32:
-            precision = FLT_EPSILON
+            return True
         column += table.blocks[b].columns
         b += 1
+    return False
+
+
+cdef double largest_noise(const Table* table) noexcept nogil:
+    """A bound on `column_noise` and on the tolerance times the largest singular value."""
+    cdef double precision = FLT_EPSILON if has_single_precision(table) else table.precision
     return max(_noise(precision, INFINITY if table.intercept and not table.polynomial else 1),
                rank_tolerance(table.n) * sqrt(<double>table.n))

@@ -36,7 +36,7 @@ cdef Status new_factor(Factor* factor, Py_ssize_t n, Arena* arena) noexcept nogi
     factor.inverse_pivot = factor.inverse_length + n
     factor.variance = factor.inverse_pivot + n
     factor.scratch = factor.variance + n
-    factor.identified = NULL
+    factor.identified = factor.root.data = NULL
     return OK
 
 

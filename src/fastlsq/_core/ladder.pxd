@@ -7,3 +7,4 @@ cdef Status solve_again(Solver* solver, const Solver* factored) noexcept nogil
 cdef Status write_solution(const Solver* solver, double* x, Py_ssize_t coefficient_stride,
                            Py_ssize_t target_stride, double* rss) noexcept nogil
 cdef void working_root(const Solver* solver, Matrix out) noexcept nogil
+cdef Status triangulate(Solver* solver) noexcept nogil

@@ -31,7 +31,9 @@ from fastlsq._core.status cimport (
     AUTO, CHOLESKY, DEFICIENT, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, QR, SVD,
 )
 from fastlsq._core.wide cimport load_wide, solve_by_row_gram, solve_wide_ridge
-from fastlsq._kernels.small cimport LARGEST_SQUARE, REFINABLE_INFLATION, SMALLEST_SQUARE, dot
+from fastlsq._kernels.small cimport (
+    LARGEST_SQUARE, REFINABLE_INFLATION, SMALLEST_SQUARE, STIFF_INFLATION, dot,
+)
 from fastlsq._kernels.table cimport Table
 
 cdef enum Route:
@@ -47,8 +49,7 @@ cdef enum:
 
 # A shift is poor when the mean is this share of a column's square: centring would lose a digit.
 cdef double OFF_CENTRE = 0.9
-# Beyond this trace (condition 1e12) refinement is slow, and uneven weights may be the cause.
-cdef double STIFF_INFLATION = 1e24
+# Weights closer together than this cannot be what made a triangle look singular.
 cdef double STIFF_WEIGHT_RATIO = 1e8
 
 
@@ -265,17 +266,29 @@ cdef Status _start(Solver* solver) noexcept nogil:
     return OK if solver.table.prepared else start_basis(&solver.table, solver.job)
 
 
+cdef Status _start_afresh(Solver* solver) noexcept nogil:
+    cdef Table* table = &solver.table
+    cdef Status status = _start(solver)
+    if status == OK and (table.intercept or table.polynomial) and not table.prepared:
+        anchor_on_sample(table)
+    return new_factor(&solver.factor, table.n, &solver.job.arena) if status == OK else status
+
+
+cdef Status triangulate(Solver* solver) noexcept nogil:
+    """Only reduce the rows to [R Q'b], in a sound basis."""
+    cdef Status status = _start_afresh(solver)
+    if status == OK:
+        status = new_reduction(&solver.table, &solver.reduction, solver.job)
+    return _reduce(solver, REFLECTIONS) if status == OK else status
+
+
 cdef Status solve(Solver* solver) noexcept nogil:
     """Solve the solver's table under its options. With no rows the solution is 0 and the rank 0."""
     cdef Table* table = &solver.table
     cdef Py_ssize_t rows = table.rows * (1 + (table.imaginary_blocks != NULL))
-    cdef Status status = _start(solver)
-    if status == OK:
-        status = new_factor(&solver.factor, table.n, &solver.job.arena)
+    cdef Status status = _start_afresh(solver)
     if status != OK:
         return status
-    if (table.intercept or table.polynomial) and not table.prepared:
-        anchor_on_sample(table)
     status = _wide(solver) if rows < table.n and not table.polynomial else _tall(solver)
     if status == OK and solver.kept == 0:
         solver.rank = 0

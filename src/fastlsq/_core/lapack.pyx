@@ -21,6 +21,7 @@ cdef struct Shape:
 
 cdef enum:
     PANEL = 32  # LAPACK's own block size for QR
+    TINY_PRODUCT = 512  # multiply-adds; concurrent calls this small would queue on BLAS's lock
 
 
 cdef bint fits(Py_ssize_t size) noexcept nogil:
@@ -39,6 +40,17 @@ cdef void multiply(double alpha, Matrix a, char op_a, Matrix b, char op_b, doubl
                    Matrix c) noexcept nogil:
     """c = alpha op(a) op(b) + beta c, where op is b'N' or b'T'."""
     cdef Shape sa = _shape(a), sb = _shape(b), sc = _shape(c)
+    cdef Py_ssize_t i, j, k, depth = a.columns if op_a == b"N" else a.rows
+    cdef double value
+    if <double>c.rows * c.columns * depth <= TINY_PRODUCT:
+        for j in range(c.columns):
+            for i in range(c.rows):
+                value = 0
+                for k in range(depth):
+                    value += ((at(a, i, k) if op_a == b"N" else at(a, k, i))[0]
+                              * (at(b, k, j) if op_b == b"N" else at(b, j, k))[0])
+                at(c, i, j)[0] = alpha * value + (beta * at(c, i, j)[0] if beta != 0 else 0)
+        return
     dgemm(&op_a, &op_b, &sc.rows, &sc.columns, &sa.columns if op_a == b"N" else &sa.rows, &alpha,
           a.data, &sa.ld, b.data, &sb.ld, &beta, c.data, &sc.ld)
 
@@ -47,6 +59,9 @@ cdef void gram_of_rows(Matrix a, Matrix c) noexcept nogil:
     """The upper triangle of c = a a'."""
     cdef Shape sa = _shape(a), sc = _shape(c)
     cdef double one = 1, zero = 0
+    if <double>c.rows * c.rows * a.columns <= TINY_PRODUCT:
+        multiply(1, a, b"N", a, b"T", 0, c)
+        return
     dsyrk("U", "N", &sa.rows, &sa.columns, &one, a.data, &sa.ld, &zero, c.data, &sc.ld)
 
 

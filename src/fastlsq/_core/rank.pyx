@@ -13,23 +13,21 @@ from fastlsq._core.echelon cimport Echelon, minimum_norm, to_echelon
 from fastlsq._core.factor cimport Factor, estimate_squared_norm, expand, measure_root
 from fastlsq._core.lapack cimport at, copy, multiply, part, qr_solve, svd, view
 from fastlsq._core.status cimport DEFICIENT, NO_MEMORY, OK, QR, SVD
-from fastlsq._kernels.small cimport ROUNDING, dot
+from fastlsq._kernels.small cimport ROUNDING, dot, unscaled_condition
 from fastlsq._kernels.table cimport Table
 
 
 cdef bint certainly_full_rank(const Solver* solver) noexcept nogil:
     """Whether the factor's bound on the smallest singular value spares us the SVD."""
     cdef const Factor* factor = &solver.factor
-    cdef double unit, noise, largest = 0, inverse = 0, rcond = solver.options.rcond
-    cdef Py_ssize_t j
-    if rcond < 0 or factor.trace == INFINITY:
+    cdef double noise = solver.options.rcond
+    cdef Py_ssize_t j, n = solver.table.n
+    if noise < 0 or factor.trace == INFINITY:
         noise = largest_noise(&solver.table)
         return factor.trace * noise * noise < 1
-    for j in range(solver.table.n):
-        unit = factor.inverse_length[j] * solver.table.basis.scale[j]
-        largest += 1 / (unit * unit)
-        inverse += factor.variance[j] * unit * unit
-    return largest * inverse * rcond * rcond < 1
+    for j in range(n):
+        factor.scratch[j] = factor.inverse_length[j] * solver.table.basis.scale[j]
+    return unscaled_condition(factor.variance, factor.scratch, n) * noise * noise < 1
 
 
 cdef void caller_units(const Solver* solver, const double* factors, double* units) noexcept nogil:

@@ -10,6 +10,7 @@ cdef enum Status:
     ILL_CONDITIONED  # for the method that was named
     DEFICIENT  # for the method that was named
     NO_CONVERGENCE  # of LAPACK's SVD
+    OUT_OF_RANGE  # a running window's squares are beyond float64
     OVERFLOW  # the solution is beyond float64
 
 cdef enum Method:

@@ -13,7 +13,7 @@ from fastlsq._core.lapack cimport (
 from fastlsq._core.reduce cimport count_rows
 from fastlsq._core.status cimport CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, QR, TOO_LARGE
 from fastlsq._kernels.small cimport (
-    HARMLESS_INFLATION, PROMISED_ERROR, REFINABLE_INFLATION, ROUNDING, dot,
+    HARMLESS_INFLATION, PROMISED_ERROR, REFINABLE_INFLATION, ROUNDING, dot, unscaled_condition,
 )
 from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile, place_tile, tile_ld, tile_size
 from fastlsq._kernels.tiles cimport load_tile
@@ -87,20 +87,17 @@ cdef Status solve_by_row_gram(Solver* solver, Matrix rows) noexcept nogil:
     if new_factor(&factor, m, arena) != OK:
         return NO_MEMORY
     gram_of_rows(s, gram)
-    cdef double largest = 0, inverse = 0, left = 1, noise = largest_noise(table)
+    cdef double left = 1, noise = largest_noise(table)
     for i in range(m):
         at(gram, i, i)[0] += table.ridge
-        largest += at(gram, i, i)[0]
     if factor_gram(&factor, gram, arena) != OK:
         return NO_MEMORY
-    if factor.trace <= REFINABLE_INFLATION:
-        for i in range(m):
-            inverse += factor.variance[i] * factor.inverse_length[i] * factor.inverse_length[i]
-    # Scaling the columns cannot raise the condition number by more than these bounds allow.
     if solver.options.rcond >= 0:
         noise = solver.options.rcond
     # Refinement leaves an error of ROUNDING times the condition number of the unscaled columns.
-    if not (factor.trace <= REFINABLE_INFLATION and largest * inverse * noise * noise < 1
+    # Scaling them cannot raise it past this bound, so the rank rule is met.
+    if not (factor.trace <= REFINABLE_INFLATION
+            and unscaled_condition(factor.variance, factor.inverse_length, m) * noise * noise < 1
             and (ROUNDING * sqrt(factor.inflation) <= PROMISED_ERROR
                  or solver.options.method == CHOLESKY)):
         rewind(arena, mark)

@@ -15,6 +15,8 @@ cdef Options parse_options(object method, object rcond) except *
 cdef double parse_ridge(object ridge) except -1
 cdef bint parse_missing(object missing) except -1
 cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) except *
+cdef double table_work(const Table* table) noexcept
+cdef void hire(Job* job, object workers, double work) except *
 cdef void end_job(Job* job) noexcept
 cdef bint is_readable(object array, int most_axes) noexcept
 cdef Block array_block(cnp.ndarray array, int row_axis) noexcept
@@ -22,3 +24,12 @@ cdef int point_table(Table* table, object predictors, object targets, object wei
                      Job* job) except -1
 cdef cnp.ndarray new_array(int axes, Py_ssize_t first, Py_ssize_t second)
 cdef object frozen(cnp.ndarray array)
+
+
+cdef inline double* doubles(object array) noexcept:
+    """The data of a contiguous array, and NULL for None."""
+    return NULL if array is None else <double*>cnp.PyArray_DATA(array)
+
+
+cdef inline Py_ssize_t* indices(object array) noexcept:
+    return NULL if array is None else <Py_ssize_t*>cnp.PyArray_DATA(array)

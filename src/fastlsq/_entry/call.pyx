@@ -7,7 +7,7 @@ from fastlsq._core.pool cimport MAX_WORKERS, WORK_PER_TASK, job_on
 from fastlsq._core.solver cimport default_options
 from fastlsq._core.status cimport (
     CHOLESKY, DEFICIENT, ILL_CONDITIONED, INTERRUPTED, NEGATIVE_WEIGHT, NO_CONVERGENCE, NO_MEMORY,
-    NOT_FINITE, OK, TOO_LARGE,
+    NOT_FINITE, OK, OUT_OF_RANGE, TOO_LARGE,
 )
 from fastlsq._kernels.table cimport FLOAT32, FLOAT64, INT32, INT64, UINT8, Dtype, start_table
 
@@ -46,6 +46,9 @@ cdef int check(Status status, Method method) except -1:
                           "solve; use method='auto' or 'svd'")
     if status == NO_CONVERGENCE:
         raise LinAlgError("LAPACK's SVD did not converge")
+    if status == OUT_OF_RANGE:
+        raise OverflowError("an expanding or decaying window needs weighted values between about "
+                            "1e-100 and 1e100 in size; rescale the data")
     raise OverflowError("the coefficients are too large for float64; rescale the data")
 
 
@@ -109,14 +112,24 @@ def check_options(missing, workers, ridge=0.0):
     return parse_missing(missing)
 
 
-cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) except *:
-    """A job for about `work` multiply-adds. Pair with `end_job`."""
-    cdef int count = _parse_workers(workers)
+cdef void hire(Job* job, object workers, double work) except *:
+    """Give the job its workers, for about `work` multiply-adds."""
+    job.workers = _parse_workers(workers)
     if work < 2 * WORK_PER_TASK:
-        count = 1
-    elif count == 0:
-        count = min(allowed_workers(), MAX_WORKERS)
-    return job_on(arena_on(buffer, size, True), count, True)
+        job.workers = 1
+    elif job.workers == 0:
+        job.workers = min(allowed_workers(), MAX_WORKERS)
+
+
+cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) except *:
+    """Pair with `end_job`."""
+    cdef Job job = job_on(arena_on(buffer, size, True), 1, True)
+    hire(&job, workers, work)
+    return job
+
+
+cdef double table_work(const Table* table) noexcept:
+    return <double>table.rows * (table.n + table.targets + 3) * (table.n / 2.0 + 8)
 
 
 cdef void end_job(Job* job) noexcept:

@@ -13,8 +13,8 @@ from fastlsq._core.solver cimport Solver
 from fastlsq._core.status cimport ILL_CONDITIONED, NO_MEMORY, Status
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._entry.call cimport (
-    STACK_BYTES, check, end_job, frozen, is_readable, method_name, new_array, parse_missing,
-    parse_options, parse_ridge, point_table, start_job,
+    STACK_BYTES, check, end_job, frozen, hire, is_readable, method_name, new_array, parse_missing,
+    parse_options, parse_ridge, point_table, start_job, table_work,
 )
 from fastlsq._kernels.products cimport subtract_products
 from fastlsq._kernels.small cimport PROMISED_ERROR, ROUNDING
@@ -28,17 +28,6 @@ cnp.import_array()
 
 cdef object solution_type = Solution
 cdef object new_object = object.__new__
-
-
-cdef inline double _work(object A, object b) except -1:
-    cdef double rows, width = 0
-    for side in (A, b):
-        if cnp.PyArray_CheckExact(side):
-            rows = cnp.PyArray_DIM(side, 0)
-            width += cnp.PyArray_DIM(side, 1) if cnp.PyArray_NDIM(side) == 2 else 1
-        else:
-            return 1e18 if len(side[0]) * side[0].size * len(side) > 1e4 else 0
-    return rows * width * (width / 2 + 8)
 
 
 cdef object _solution(const Solver* solver, bint one_target, bint single):
@@ -70,12 +59,13 @@ cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_targ
     cdef Solver solver
     cdef Status status
     solver.options = parse_options(method, rcond)
-    cdef Job job = start_job(buffer, STACK_BYTES, workers, _work(A, b))
+    cdef Job job = start_job(buffer, STACK_BYTES, None, 0)
     solver.job = &job
     try:
         point_table(&solver.table, A, b, weights, &job)
         solver.table.ridge = parse_ridge(ridge)
         solver.table.drop = parse_missing(missing)
+        hire(&job, workers, table_work(&solver.table))
         with nogil:
             status = solve(&solver)
         check(status, solver.options.method)
@@ -160,11 +150,12 @@ cdef class Factored:
         if for_inverse:  # nothing refines it
             self.solver.options.gram_limit = PROMISED_ERROR / ROUNDING
         nothing = np.empty((len(A[0] if type(A) is tuple else A), 0))
-        self.job = start_job(NULL, 0, None, _work(A, nothing))
+        self.job = start_job(NULL, 0, None, 0)
         self.solver.job = &self.job
         point_table(&self.solver.table, A, (nothing, nothing) if type(A) is tuple else nothing,
                     weights, &self.job)
         self.solver.table.ridge = parse_ridge(ridge)
+        hire(&self.job, None, table_work(&self.solver.table))
         with nogil:
             status = solve(&self.solver)
         check(status, self.solver.options.method)
@@ -181,12 +172,13 @@ cdef class Factored:
         cdef char[STACK_BYTES] buffer
         cdef Solver solver
         cdef Status status
-        cdef Job job = start_job(buffer, STACK_BYTES, None, _work(self.design, b))
+        cdef Job job = start_job(buffer, STACK_BYTES, None, 0)
         solver.job = &job
         solver.options = self.solver.options
         try:
             point_table(&solver.table, self.design, b, self.weights, &job)
             solver.table.ridge = self.solver.table.ridge
+            hire(&job, None, table_work(&solver.table))
             with nogil:
                 status = solve_again(&solver, &self.solver)
                 if status == ILL_CONDITIONED:

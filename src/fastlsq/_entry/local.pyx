@@ -11,7 +11,9 @@ from fastlsq._core.pool cimport Job
 from fastlsq._core.smoother cimport Placing, build_proxies, gather_series, place, smooth
 from fastlsq._core.status cimport AUTO, OK, Status
 from fastlsq._core.tree cimport count_nodes, fill_boxes, order_in_space
-from fastlsq._entry.call cimport STACK_BYTES, check, end_job, new_array, start_job
+from fastlsq._entry.call cimport (
+    STACK_BYTES, check, doubles, end_job, indices, new_array, start_job,
+)
 from fastlsq._kernels.proxies cimport chebyshev_nodes
 from fastlsq._kernels.sites cimport Series, Smoothing, Tree, proxy_order, proxy_size
 from fastlsq._kernels.window cimport Kernel
@@ -27,23 +29,15 @@ cdef enum:
     WORK_PER_QUERY = 400  # with one predictor, in multiply-adds
 
 
-cdef inline double* _doubles(object array) noexcept:
-    return NULL if array is None else <double*>cnp.PyArray_DATA(array)
-
-
-cdef inline Py_ssize_t* _indices(object array) noexcept:
-    return NULL if array is None else <Py_ssize_t*>cnp.PyArray_DATA(array)
-
-
 def spatial_order(x, metric):
     """The k-d order of the rows of x."""
     order = np.arange(len(x), dtype=np.intp)
-    cdef const double* points = _doubles(x)
-    cdef const double* scales = _doubles(metric)
-    cdef Py_ssize_t* indices = _indices(order)
+    cdef const double* points = doubles(x)
+    cdef const double* scales = doubles(metric)
+    cdef Py_ssize_t* positions = indices(order)
     cdef Py_ssize_t count = len(x), dimensions = len(metric)
     with nogil:
-        order_in_space(points, dimensions, scales, indices, count)
+        order_in_space(points, dimensions, scales, positions, count)
     return order
 
 
@@ -52,10 +46,10 @@ def find_ties(rows):
 
     The result is in floats, as the tree keeps it.
     """
-    cdef const double* x = _doubles(rows)
+    cdef const double* x = doubles(rows)
     cdef Py_ssize_t i, k, sites = 1, count = len(rows), d = rows.shape[1]
     starts = new_array(1, count + 1, 0)
-    cdef double* out = _doubles(starts)
+    cdef double* out = doubles(starts)
     cdef bint differs
     out[0] = 0
     for i in range(1, count):
@@ -84,8 +78,8 @@ cdef class Sites:
         self.tree.count, self.tree.dimensions = x.shape
         boxes = new_array(2, count_nodes(&self.tree), 2 * self.tree.dimensions)
         self.arrays = x, metric, rows_before, boxes
-        self.tree.x, self.tree.metric = _doubles(x), _doubles(metric)
-        self.tree.rows_before, self.tree.boxes = _doubles(rows_before), _doubles(boxes)
+        self.tree.x, self.tree.metric = doubles(x), doubles(metric)
+        self.tree.rows_before, self.tree.boxes = doubles(rows_before), doubles(boxes)
         fill_boxes(&self.tree)
         self.rows, self.site_of_row, self.workers = rows, site_of_row, workers
         self.kernel = <Kernel><int>KERNELS.index(kernel)
@@ -105,8 +99,8 @@ cdef class Sites:
         queries = self.arrays[0] if queries is None else queries
         placing.tree, placing.neighbours, placing.count = &self.tree, self.neighbours, len(queries)
         radii = new_array(1, placing.count, 0)
-        placing.rows, placing.queries = _doubles(self.rows), _doubles(queries)
-        placing.radii, placing.nearest = _doubles(radii), _indices(nearest)
+        placing.rows, placing.queries = doubles(self.rows), doubles(queries)
+        placing.radii, placing.nearest = doubles(radii), indices(nearest)
         cdef Job job = start_job(buffer, STACK_BYTES, self.workers, self._work(placing.count) / 8)
         with nogil:
             if placing.neighbours > 0 or placing.nearest != NULL:
@@ -121,8 +115,8 @@ cdef class Sites:
         """The prior weights times the bisquare of each row's residual over `scale`."""
         cdef Py_ssize_t row, rows = len(y)
         out = self.residual_sizes(y, fitted)
-        cdef double* sizes = _doubles(out)
-        cdef const double* prior = _doubles(weights)
+        cdef double* sizes = doubles(out)
+        cdef const double* prior = doubles(weights)
         cdef double inside
         with nogil:
             for row in range(rows):
@@ -134,10 +128,10 @@ cdef class Sites:
         """|y - fitted| per row, from the fitted values of the sites."""
         cdef Py_ssize_t row, rows = len(y)
         out = new_array(1, rows, 0)
-        cdef double* sizes = _doubles(out)
-        cdef const double* values = _doubles(y)
-        cdef const double* fit = _doubles(fitted)
-        cdef const Py_ssize_t* site = _indices(self.site_of_row)
+        cdef double* sizes = doubles(out)
+        cdef const double* values = doubles(y)
+        cdef const double* fit = doubles(fitted)
+        cdef const Py_ssize_t* site = indices(self.site_of_row)
         with nogil:
             for row in range(rows):
                 sizes[row] = fabs(values[row] - fit[row if site == NULL else site[row]])
@@ -159,7 +153,7 @@ cdef class Curve:
         cdef Status status = OK
         self.sites, self.variances = sites, variances
         self.storage = new_array(2, 2, tree.count)
-        series.weights = _doubles(self.storage)
+        series.weights = doubles(self.storage)
         series.values = series.weights + tree.count
         series.refitted = refitted
         series.order = proxy_order(sites.kernel, sites.degree, variances)
@@ -167,10 +161,10 @@ cdef class Curve:
         if tree.dimensions == 1 and tree.count >= SMALLEST_PROXIED_WINDOW and not (
                 sites.kernel and 0 < sites.neighbours < SMALLEST_PROXIED_WINDOW):
             self.proxies = new_array(2, tree.level_start[tree.top + 1], proxy_size(series.order))
-        series.proxies = _doubles(self.proxies)
-        cdef const Py_ssize_t* site_of_row = _indices(sites.site_of_row)
-        cdef const double* values = _doubles(y)
-        cdef const double* row_weights = _doubles(weights)
+        series.proxies = doubles(self.proxies)
+        cdef const Py_ssize_t* site_of_row = indices(sites.site_of_row)
+        cdef const double* values = doubles(y)
+        cdef const double* row_weights = doubles(weights)
         cdef Py_ssize_t rows = len(y)
         cdef Job job = start_job(NULL, 0, sites.workers, 100.0 * tree.count)
         with nogil:
@@ -194,10 +188,10 @@ cdef class Curve:
         smoothing.tree, smoothing.series, smoothing.count = &sites.tree, &self.series, count
         smoothing.kernel, smoothing.degree = sites.kernel, sites.degree
         smoothing.constant_radius = sites.neighbours == 0
-        smoothing.queries, smoothing.radii = _doubles(placed[0]), _doubles(placed[1])
-        smoothing.nearest = _indices(placed[2])
-        smoothing.values, smoothing.slopes = _doubles(results[0]), _doubles(results[1])
-        smoothing.leverages, smoothing.variances = _doubles(results[2]), _doubles(results[3])
+        smoothing.queries, smoothing.radii = doubles(placed[0]), doubles(placed[1])
+        smoothing.nearest = indices(placed[2])
+        smoothing.values, smoothing.slopes = doubles(results[0]), doubles(results[1])
+        smoothing.leverages, smoothing.variances = doubles(results[2]), doubles(results[3])
         cdef Job job = start_job(buffer, STACK_BYTES, sites.workers, sites._work(count))
         with nogil:
             status = smooth(&smoothing, leave_out, &job)

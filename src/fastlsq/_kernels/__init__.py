@@ -12,7 +12,11 @@ from fastlsq._kernels.cpu import supported
 
 _LEVELS = ("baseline", "avx2", "avx512")
 # Each comes after those that it cimports.
-_MODULES = ("tiles", "products", "compensated", "proxies", "neighbours", "direct", "batches")
+_MODULES = (
+    *("tiles", "products", "compensated"),
+    *("lanes", "stacks", "windows"),
+    *("proxies", "neighbours", "direct", "batches"),
+)
 
 
 def _choose() -> str:

@@ -12,3 +12,7 @@ cdef void subtract_products(const Tile* tile, Py_ssize_t n, const double* factor
                             Py_ssize_t count, double* out) noexcept nogil
 cdef void reflect_into(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* triangle,
                        Py_ssize_t ld) noexcept nogil
+cdef void gram_by_lane(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* out,
+                       double* squares) noexcept nogil
+cdef void orthogonalise_by_lane(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* out,
+                                double* squares) noexcept nogil

@@ -8,7 +8,9 @@ residuals the second, and Householder QR both.
 from libc.math cimport copysign, sqrt
 
 from fastlsq._kernels.table cimport BLOCK
-from fastlsq._kernels.vec cimport LANES, load, prefetch, splat, store, total, totals, vec
+from fastlsq._kernels.vec cimport (
+    LANES, load, prefetch, splat, store, total, totals, vec, vsqrt, where_less,
+)
 
 cdef extern from *:
     enum:
@@ -21,8 +23,11 @@ cdef double NEGLIGIBLE_SQUARE = 1e-290
 
 
 cdef inline void _inner_products(Tile* tile, const double* left, const double* right, int count,
-                                 bint upper, double* out) noexcept nogil:
-    """out[BLOCK j + i] = left_i . right_j for j < count; only for i <= j if `upper`."""
+                                 bint upper, bint by_lane, double* out) noexcept nogil:
+    """out[BLOCK j + i] = left_i . right_j for j < count; only for i <= j if `upper`.
+
+    With `by_lane` each entry is a vector: the lanes are different problems and are not added.
+    """
     cdef vec[BLOCK * BLOCK] sums
     cdef vec[BLOCK] a
     cdef vec b
@@ -49,24 +54,25 @@ cdef inline void _inner_products(Tile* tile, const double* left, const double* r
                         if i <= j or not upper:
                             sums[BLOCK * j + i] += a[i] * b
     tile.ahead = ahead
-    totals(sums, BLOCK * BLOCK)
-    for i in range(BLOCK * BLOCK // LANES):
+    if not by_lane:
+        totals(sums, BLOCK * BLOCK)
+    for i in range(BLOCK * BLOCK // (1 if by_lane else LANES)):
         store(out + i * LANES, sums[i])
 
 
 cdef inline void _block_products(Tile* tile, const double* left, const double* right,
-                                 Py_ssize_t count, double* out) noexcept nogil:
+                                 Py_ssize_t count, bint by_lane, double* out) noexcept nogil:
     """Choose the loop, so that each is compiled for a known number of sums."""
     if left == right:
-        _inner_products(tile, left, right, BLOCK, True, out)
+        _inner_products(tile, left, right, BLOCK, True, by_lane, out)
     elif count == 1:
-        _inner_products(tile, left, right, 1, False, out)
+        _inner_products(tile, left, right, 1, False, by_lane, out)
     elif count == 2:
-        _inner_products(tile, left, right, 2, False, out)
+        _inner_products(tile, left, right, 2, False, by_lane, out)
     elif count == 3:
-        _inner_products(tile, left, right, 3, False, out)
+        _inner_products(tile, left, right, 3, False, by_lane, out)
     else:
-        _inner_products(tile, left, right, BLOCK, False, out)
+        _inner_products(tile, left, right, BLOCK, False, by_lane, out)
 
 
 cdef inline void _subtract_block(const Tile* tile, const double* left, int depth,
@@ -126,10 +132,64 @@ cdef void add_products(Tile* tile, Py_ssize_t first_row, Py_ssize_t last_row,
     for j from first_column <= j < last_column by BLOCK:
         for i from first_row <= i < min(last_row, j + 1) by BLOCK:
             _block_products(tile, tile.data + i * tile.ld, tile.data + j * tile.ld,
-                            last_column - j, block)
+                            last_column - j, False, block)
             for b in range(BLOCK):
                 for a in range(BLOCK):
                     out[(j + b) * ld + i + a] += block[BLOCK * b + a]
+
+
+cdef void gram_by_lane(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* out,
+                       double* squares) noexcept nogil:
+    """For a problem in each lane: the first n rows of the Gram matrix, and the targets' squares."""
+    cdef vec[BLOCK * BLOCK] block
+    cdef Py_ssize_t i, j, a, b
+    for j from 0 <= j < width by BLOCK:
+        for i from 0 <= i < j + 1 by BLOCK:
+            if n <= i < j:
+                continue
+            _block_products(tile, tile.data + i * tile.ld, tile.data + j * tile.ld, width - j, True,
+                            <double*>block)
+            for b in range(BLOCK):
+                for a in range(BLOCK):
+                    if i + a < n and j + b < width:
+                        store(out + ((j + b) * n + i + a) * LANES, block[BLOCK * b + a])
+                if i == j and n <= j + b < width:
+                    store(squares + (j + b - n) * LANES, block[BLOCK * b + b])
+
+
+cdef void orthogonalise_by_lane(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* out,
+                                double* squares) noexcept nogil:
+    """For a problem in each lane: [R Q'b] and the residual sums, by modified Gram-Schmidt.
+
+    Applied to b as well, this is Householder QR of the tile below n rows of zeros.
+    """
+    cdef vec[BLOCK] sums
+    cdef vec inverse = splat(0), inverse_root = splat(0)
+    cdef Py_ssize_t i, j, row, ld = tile.ld
+    cdef double* pivot
+    cdef double* others
+    cdef int b
+    for i in range(width):
+        pivot = tile.data + i * ld
+        for j from i <= j < (width if i < n else i + 1) by BLOCK:
+            others = tile.data + j * ld
+            for b in range(BLOCK):
+                sums[b] = splat(0)
+            for row from 0 <= row < tile.rows by LANES:
+                for b in range(BLOCK):
+                    sums[b] += load(pivot + row) * load(others + b * ld + row)
+            if i >= n:
+                store(squares + (i - n) * LANES, sums[0])
+                continue
+            if j == i:
+                inverse = where_less(splat(0), sums[0], splat(1) / sums[0], splat(0))
+                inverse_root = vsqrt(inverse)
+            for b in range(min(width - j, BLOCK)):
+                store(out + ((j + b) * n + i) * LANES, sums[b] * inverse_root)
+                sums[b] *= inverse
+                for row from 0 <= row < (tile.rows if j + b > i else 0) by LANES:
+                    store(others + b * ld + row,
+                          load(others + b * ld + row) - sums[b] * load(pivot + row))
 
 
 cdef void subtract_inner_products(const double* left, Py_ssize_t left_count, const double* right,
@@ -143,7 +203,7 @@ cdef void subtract_inner_products(const double* left, Py_ssize_t left_count, con
     tile.rows = rows
     tile.ahead = tile.ahead_end = NULL
     for i from 0 <= i < left_count by BLOCK:
-        _block_products(&tile, left + i * ld, right, right_count, block)
+        _block_products(&tile, left + i * ld, right, right_count, False, block)
         for b in range(right_count):
             for a in range(min(left_count - i, BLOCK)):
                 out[b * ld + i + a] -= block[BLOCK * b + a]
@@ -232,10 +292,10 @@ cdef void reflect_into(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* trian
                            gain + 3)
         if start + BLOCK >= width:
             return
-        _inner_products(tile, panel, panel, BLOCK, True, overlap)
+        _inner_products(tile, panel, panel, BLOCK, True, False, overlap)
         for j from start + BLOCK <= j < width by BLOCK:
             count = min(width - j, BLOCK)
-            _block_products(tile, panel, tile.data + j * tile.ld, count, factors)
+            _block_products(tile, panel, tile.data + j * tile.ld, count, False, factors)
             # Apply the reflectors in turn to the inner products alone, then once to the columns.
             for a in range(BLOCK):
                 for b in range(BLOCK):

@@ -19,6 +19,8 @@ cdef extern from *:
     const double HARMLESS_INFLATION "9.0"
     # Refinement from a Gram matrix gains -log10(ROUNDING trace(H)) digits a pass: at least three.
     const double REFINABLE_INFLATION "1e12"
+    # Beyond this trace (condition 1e12) refinement is slow, and uneven weights may be the cause.
+    const double STIFF_INFLATION "1e24"
     # The relative error allowed in a residual sum that is taken from the Gram matrix.
     const double RSS_ERROR "1e-10"
     # A covariance from the Gram matrix has error ROUNDING |H|; this keeps ten digits.
@@ -138,6 +140,17 @@ cdef inline vec squared_norm(const vec* matrix, Py_ssize_t rows, Py_ssize_t colu
         for i in range(j + 1 if upper else rows):
             image[i] += matrix[j * ld + i] * entry
     return dot(image, image, rows) / longest
+
+
+cdef inline vec unscaled_condition(const vec* variance, const vec* units,
+                                   Py_ssize_t n) noexcept nogil:
+    """A bound on the squared condition number of the columns at lengths 1 / units."""
+    cdef Py_ssize_t j
+    cdef vec largest = splat(0), inverse = splat(0)
+    for j in range(n):
+        largest += splat(1) / (units[j] * units[j])
+        inverse += variance[j] * units[j] * units[j]
+    return largest * inverse
 
 
 cdef inline vec normal_equations_error(vec size, vec inflation) noexcept nogil:

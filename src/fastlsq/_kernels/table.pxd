@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from fastlsq._kernels.vec cimport MAX_LANES, round_up
+from fastlsq._kernels.vec cimport MAX_LANES, load_doubles, load_floats, round_up, vec
 
 cdef enum Dtype:
     FLOAT64
@@ -37,6 +37,7 @@ cdef struct Basis:
 
 cdef struct Table:
     Py_ssize_t rows
+    const Py_ssize_t* index  # row i is the blocks' row index[i]; NULL for all rows in order
     Py_ssize_t predictors  # stored
     Py_ssize_t targets
     Py_ssize_t n  # working columns before the targets
@@ -72,6 +73,8 @@ cdef struct Tile:
     Py_ssize_t kept  # rows of data with a positive weight
     bint weighted  # `weights` is filled in
     bint penalty  # the rows are the ridge penalty's, not data
+    # If the lanes hold different problems: each one's shifts and then its stretch. Else NULL.
+    const double* lane_basis
     # The memory that the next tile will be read from, which kernels fetch while they compute.
     const char* ahead
     const char* ahead_end
@@ -119,10 +122,30 @@ cdef inline void start_table(Table* table, Py_ssize_t rows, Py_ssize_t predictor
     table.blocks = blocks
     table.block_count = block_count
     table.imaginary_blocks = NULL
+    table.index = NULL
     table.weights.data = NULL
     table.equal_weights = table.intercept = table.polynomial = table.prepared = table.drop = False
     table.precision = DBL_EPSILON
     table.ridge = 0
+
+
+cdef inline void prepare_table(Table* table, const Block* block, Py_ssize_t rows) noexcept nogil:
+    """Swap the table's data for weighted rows in its working basis, such as their triangle."""
+    table.blocks = block
+    table.block_count = 1
+    table.rows = rows
+    table.index = NULL
+    table.weights.data = NULL
+    table.drop = False
+    table.prepared = True
+    table.basis.identity = False
+
+
+cdef inline double value_at(const Table* table, const Block* block, Py_ssize_t row,
+                            Py_ssize_t column) noexcept nogil:
+    if table.index != NULL:
+        row = table.index[row]
+    return element(block.data + row * block.row_stride + column * block.column_stride, block.dtype)
 
 
 cdef inline Py_ssize_t stored_columns(const Table* table) noexcept nogil:
@@ -131,6 +154,23 @@ cdef inline Py_ssize_t stored_columns(const Table* table) noexcept nogil:
 
 cdef inline Py_ssize_t tile_columns(const Table* table) noexcept nogil:
     return max(table.n, table.predictors) + table.targets + BLOCK - 1
+
+
+cdef inline double* slot(const Table* table, Form form, const Tile* tile,
+                         Py_ssize_t stored) noexcept nogil:
+    """Where a stored column lands in a tile."""
+    if form == STORED or table.prepared:
+        return tile.data + stored * tile.ld
+    if table.polynomial and stored == 0:
+        return tile.spare
+    return tile.data + (stored + table.n - table.predictors) * tile.ld
+
+
+cdef inline vec load_elements(const char* address, Dtype dtype, int count) noexcept nogil:
+    """The first lanes from contiguous FLOAT64 or FLOAT32."""
+    if dtype == FLOAT64:
+        return load_doubles(<const double*>address, count)
+    return load_floats(<const float*>address, count)
 
 
 cdef inline Py_ssize_t tile_ld(Py_ssize_t rows) noexcept nogil:
@@ -152,6 +192,7 @@ cdef inline Tile place_tile(const Table* table, Py_ssize_t rows, double* memory)
     tile.low = tile.data + tile.ld * tile_columns(table)
     tile.ahead = tile.ahead_end = NULL
     tile.rows = tile.kept = 0
+    tile.lane_basis = NULL
     tile.weighted = tile.penalty = False
     memset(tile.low - (BLOCK - 1) * tile.ld, 0, (BLOCK - 1) * tile.ld * sizeof(double))
     return tile

@@ -1,7 +1,9 @@
 from fastlsq._kernels.table cimport Block, Form, Table, Tile
 
-cdef void copy_block(const Block* block, Py_ssize_t first, Py_ssize_t count, double* out,
-                     Py_ssize_t ld) noexcept nogil
+cdef void copy_block(const Block* block, const Py_ssize_t* index, Py_ssize_t first,
+                     Py_ssize_t count, double* out, Py_ssize_t ld) noexcept nogil
+cdef void weigh_rows(const Table* table, Form form, Tile* tile) noexcept nogil
+cdef void to_working_basis(const Table* table, Form form, Tile* tile) noexcept nogil
 cdef void load_tile(const Table* table, Form form, bint imaginary, Py_ssize_t first,
                     Py_ssize_t count, Tile* tile) noexcept nogil
 cdef void load_penalty(const Table* table, Form form, Py_ssize_t first, Py_ssize_t count,

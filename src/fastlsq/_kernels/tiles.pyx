@@ -4,27 +4,24 @@ Dtypes, strides, weights, gaps, shifts, polynomial bases and the ridge penalty a
 every other kernel sees a small column-major float64 matrix that sits in cache.
 """
 
-from libc.math cimport INFINITY, M_LN2, log, pow, sqrt
+from libc.math cimport INFINITY, pow, sqrt
 from libc.string cimport memset
 
 from fastlsq._kernels.table cimport (
-    EXACT, FLOAT32, FLOAT64, STORED, WEIGHTED, Dtype, element, item_size, stored_columns,
-    tile_columns,
+    EXACT, FLOAT32, FLOAT64, STORED, WEIGHTED, Dtype, element, item_size, load_elements, slot,
+    stored_columns, tile_columns,
 )
 from fastlsq._kernels.twofold cimport (
     Twofold, chebyshev_step, exact_sum, normalised, times, twofold,
 )
 from fastlsq._kernels.vec cimport (
-    ALL_LANES, LANES, MAX_LANES, exponent_of, lane, lane_numbers, lanes_less, largest, load,
-    load_doubles, load_floats, power_of_two, prefetch, round_up, smallest, splat, store, total,
-    transpose, vec, vmax, vmin, vsqrt, where_finite, where_less,
+    ALL_LANES, LANES, MAX_LANES, lane, lane_numbers, lanes_less, largest, load, log_of_weight,
+    prefetch, round_up, smallest, splat, store, total, transpose, vec, vmax, vmin, vsqrt,
+    where_finite, where_less,
 )
 
-
-cdef inline vec _load_first(const char* address, Dtype dtype, int count) noexcept nogil:
-    if dtype == FLOAT64:
-        return load_doubles(<const double*>address, count)
-    return load_floats(<const float*>address, count)
+cdef enum:
+    ROWS_AHEAD = 24  # of scattered rows, fetched early
 
 
 cdef inline void _copy_columns(const char* start, Py_ssize_t column_stride, Py_ssize_t columns,
@@ -37,10 +34,10 @@ cdef inline void _copy_columns(const char* start, Py_ssize_t column_stride, Py_s
         column = start + j * column_stride
         for i from 0 <= i < whole by LANES:
             prefetch(column + (i + count) * item_size(dtype), 0, 2)
-            store(out + j * ld + i, _load_first(column + i * item_size(dtype), dtype, LANES))
+            store(out + j * ld + i, load_elements(column + i * item_size(dtype), dtype, LANES))
         if whole < count:
             store(out + j * ld + whole,
-                  _load_first(column + whole * item_size(dtype), dtype, count - whole))
+                  load_elements(column + whole * item_size(dtype), dtype, count - whole))
 
 
 cdef inline void _copy_square(const char* start, Py_ssize_t row_stride, Dtype dtype, int rows,
@@ -49,7 +46,7 @@ cdef inline void _copy_square(const char* start, Py_ssize_t row_stride, Dtype dt
     cdef vec[MAX_LANES] square
     cdef int i
     for i in range(LANES):
-        square[i] = _load_first(start + i * row_stride, dtype, columns) if i < rows else splat(0)
+        square[i] = load_elements(start + i * row_stride, dtype, columns) if i < rows else splat(0)
     transpose(square)
     for i in range(most):
         if i < columns:
@@ -84,15 +81,22 @@ cdef inline void _copy_rows(const char* start, Py_ssize_t row_stride, Py_ssize_t
                     out + whole, ld)
 
 
-cdef void copy_block(const Block* block, Py_ssize_t first, Py_ssize_t count, double* out,
-                     Py_ssize_t ld) noexcept nogil:
+cdef void copy_block(const Block* block, const Py_ssize_t* index, Py_ssize_t first,
+                     Py_ssize_t count, double* out, Py_ssize_t ld) noexcept nogil:
     """Copy rows first .. first + count as column-major doubles, zero-padded to MAX_LANES rows."""
     cdef const char* start = block.data + first * block.row_stride
     cdef Py_ssize_t i, j, size = item_size(block.dtype), columns = block.columns
     cdef Py_ssize_t down = block.row_stride, across = block.column_stride
     cdef Py_ssize_t written = round_up(count, LANES)
     cdef Dtype dtype = block.dtype
-    if dtype == FLOAT64 and down == size:
+    if index != NULL:
+        written = count
+        for i in range(count):
+            prefetch(block.data + index[first + min(i + ROWS_AHEAD, count - 1)] * down, 0, 3)
+            start = block.data + index[first + i] * down
+            for j in range(columns):
+                out[j * ld + i] = element(start + j * across, dtype)
+    elif dtype == FLOAT64 and down == size:
         _copy_columns(start, across, columns, FLOAT64, count, out, ld)
     elif dtype == FLOAT32 and down == size:
         _copy_columns(start, across, columns, FLOAT32, count, out, ld)
@@ -114,16 +118,6 @@ cdef inline void _clear(double* column, Py_ssize_t rows) noexcept nogil:
     memset(column, 0, rows * sizeof(double))
 
 
-cdef inline double* _slot(const Table* table, Form form, const Tile* tile,
-                          Py_ssize_t stored) noexcept nogil:
-    """Where a stored column lands in the tile."""
-    if form == STORED or table.prepared:
-        return tile.data + stored * tile.ld
-    if table.polynomial and stored == 0:
-        return tile.spare
-    return tile.data + (stored + table.n - table.predictors) * tile.ld
-
-
 cdef void _drop_rows(const Table* table, Form form, Tile* tile) noexcept nogil:
     """Zero each row that holds NaN or infinity, and its weight."""
     cdef Py_ssize_t i, j
@@ -132,27 +126,21 @@ cdef void _drop_rows(const Table* table, Form form, Tile* tile) noexcept nogil:
     for i from 0 <= i < tile.rows by LANES:
         probe = load(tile.weights + i) * 0.0
         for j in range(stored_columns(table)):
-            probe += load(_slot(table, form, tile, j) + i) * 0.0
+            probe += load(slot(table, form, tile, j) + i) * 0.0
         if lanes_less(probe, splat(1)) == ALL_LANES:
             continue
         store(tile.weights + i, where_finite(probe, load(tile.weights + i), splat(0)))
         for j in range(stored_columns(table)):
-            column = _slot(table, form, tile, j) + i
+            column = slot(table, form, tile, j) + i
             store(column, where_finite(probe, load(column), splat(0)))
 
 
-cdef void _load_weights(const Table* table, Form form, Py_ssize_t first, Py_ssize_t count,
-                        Tile* tile) noexcept nogil:
+cdef void weigh_rows(const Table* table, Form form, Tile* tile) noexcept nogil:
+    """Given the stored columns and weights: drop rows, and find the working weights and roots."""
     cdef Py_ssize_t i
     cdef vec weight, present, kept = splat(0)
     cdef double scale = 1 if form == STORED else table.basis.root_weight_scale
     cdef bint uneven = table.weights.data != NULL and not table.equal_weights
-    if table.weights.data != NULL:
-        copy_block(&table.weights, first, count, tile.weights, tile.ld)
-    else:
-        for i from 0 <= i < tile.rows by LANES:
-            store(tile.weights + i,
-                  where_less(lane_numbers(), splat(count - i), splat(1), splat(0)))
     if table.drop:
         _drop_rows(table, form, tile)
     for i from 0 <= i < tile.rows by LANES:
@@ -172,8 +160,14 @@ cdef inline vec _if_kept(vec value, vec root) noexcept nogil:
     return where_less(splat(0), root, value, value * 0.0)
 
 
+cdef inline vec _shift(const Table* table, const Tile* tile, Py_ssize_t stored) noexcept nogil:
+    if tile.lane_basis != NULL:
+        return load(tile.lane_basis + stored * LANES)
+    return splat(table.basis.shift[stored])
+
+
 cdef inline void _weigh_column(double* column, const double* roots, Py_ssize_t rows, double scale,
-                               double shift) noexcept nogil:
+                               vec shift) noexcept nogil:
     cdef Py_ssize_t i
     cdef vec root
     for i from 0 <= i < rows by LANES:
@@ -181,32 +175,32 @@ cdef inline void _weigh_column(double* column, const double* roots, Py_ssize_t r
         store(column + i, (_if_kept(load(column + i), root) * scale - shift) * root)
 
 
-cdef inline Twofold _exactly_shifted(const Table* table, Py_ssize_t stored, vec value,
-                                     vec root) noexcept nogil:
-    return exact_sum(_if_kept(value, root) * table.basis.scale[stored],
-                     _if_kept(splat(-table.basis.shift[stored]), root))
+cdef inline Twofold _exactly_shifted(vec value, vec root, double scale, vec shift) noexcept nogil:
+    return exact_sum(_if_kept(value, root) * scale, _if_kept(-shift, root))
 
 
 cdef inline void _expand_polynomial(const Table* table, Form form, Tile* tile) noexcept nogil:
     """Fill the design with f T_j(t): f is 1 with an intercept, and the predictor without."""
     cdef Py_ssize_t i, j, ld = tile.ld, n = table.n
     cdef Twofold t, last, current, following
-    cdef vec root, x, factor, zero = splat(0)
+    cdef vec root, x, factor, zero = splat(0), shift = _shift(table, tile, 0)
+    cdef vec stretch = (splat(table.basis.stretch) if tile.lane_basis == NULL
+                        else _shift(table, tile, stored_columns(table)))
     for i from 0 <= i < tile.rows by LANES:
         root = load(tile.roots + i)
         x = load(tile.spare + i)
-        t = _exactly_shifted(table, 0, x, root)
+        t = _exactly_shifted(x, root, table.basis.scale[0], shift)
         factor = splat(1) if table.intercept else _if_kept(x, root) * table.basis.scale[0]
         factor += x * 0.0  # so that degree 0 notices NaN too
         if form == WEIGHTED:
-            t.high *= table.basis.stretch
+            t.high *= stretch
             current.high = factor * root
             last.high = current.high * t.high  # T[-1] = T[1]
             for j in range(n):
                 store(tile.data + j * ld + i, current.high)
                 last.high, current.high = current.high, 2.0 * t.high * current.high - last.high
         else:
-            t = normalised(times(t, twofold(splat(table.basis.stretch), zero)))
+            t = normalised(times(t, twofold(stretch, zero)))
             current = twofold(factor, zero)
             last = times(current, t)
             for j in range(n):
@@ -217,7 +211,7 @@ cdef inline void _expand_polynomial(const Table* table, Form form, Tile* tile) n
                 current = following
 
 
-cdef void _to_working_basis(const Table* table, Form form, Tile* tile) noexcept nogil:
+cdef void to_working_basis(const Table* table, Form form, Tile* tile) noexcept nogil:
     cdef Py_ssize_t i, j, rows = tile.rows
     cdef double* column
     cdef Twofold value
@@ -231,12 +225,13 @@ cdef void _to_working_basis(const Table* table, Form form, Tile* tile) noexcept 
         if form == EXACT:
             _clear(tile.low, rows)
     for j in range(table.polynomial, stored_columns(table)):
-        column = _slot(table, form, tile, j)
+        column = slot(table, form, tile, j)
         if form == WEIGHTED:
-            _weigh_column(column, tile.roots, rows, table.basis.scale[j], table.basis.shift[j])
+            _weigh_column(column, tile.roots, rows, table.basis.scale[j], _shift(table, tile, j))
             continue
         for i from 0 <= i < rows by LANES:
-            value = _exactly_shifted(table, j, load(column + i), load(tile.roots + i))
+            value = _exactly_shifted(load(column + i), load(tile.roots + i), table.basis.scale[j],
+                                     _shift(table, tile, j))
             store(column + i, value.high)
             store(tile.low + (column - tile.data) + i, value.low)
 
@@ -253,26 +248,32 @@ cdef void load_tile(const Table* table, Form form, bint imaginary, Py_ssize_t fi
     tile.kept = count
     tile.penalty = False
     for b in range(table.block_count):
-        column = _slot(table, form, tile, stored)
-        copy_block(blocks + b, first, count, column, tile.ld)
+        column = slot(table, form, tile, stored)
+        copy_block(blocks + b, table.index, first, count, column, tile.ld)
         stored += blocks[b].columns
         if b == 1 and table.imaginary_blocks != NULL and not imaginary:
             for j in range(blocks[b].columns):
                 for i from 0 <= i < tile.rows by LANES:
                     store(column + j * tile.ld + i, -load(column + j * tile.ld + i))
     tile.ahead = tile.ahead_end = blocks[0].data
-    if 0 < blocks[0].row_stride <= 2 * 8 * blocks[0].columns:
+    if table.index == NULL and 0 < blocks[0].row_stride <= 2 * 8 * blocks[0].columns:
         tile.ahead += (first + count) * blocks[0].row_stride
         tile.ahead_end += min(first + 2 * count, table.rows) * blocks[0].row_stride
 
     tile.weighted = table.weights.data != NULL or table.drop or not as_stored or form != WEIGHTED
     if not tile.weighted:
         return
-    _load_weights(table, form, first, count, tile)
+    if table.weights.data != NULL:
+        copy_block(&table.weights, table.index, first, count, tile.weights, tile.ld)
+    else:
+        for i from 0 <= i < tile.rows by LANES:
+            store(tile.weights + i,
+                  where_less(lane_numbers(), splat(count - i), splat(1), splat(0)))
+    weigh_rows(table, form, tile)
     if form == STORED:
         return
     if not table.prepared:
-        _to_working_basis(table, form, tile)
+        to_working_basis(table, form, tile)
     elif form == EXACT:
         _clear(tile.low, width * tile.ld)
 
@@ -315,21 +316,8 @@ cdef void widen_range(const double* values, const double* weights, Py_ssize_t ro
 
 
 cdef double sum_of_logs(const double* weights, Py_ssize_t rows) noexcept nogil:
-    """Over the positive weights, with one logarithm a lane: the rest is products and exponents."""
     cdef Py_ssize_t i
-    cdef vec weight, exponent, product = splat(1), exponents = splat(0)
-    cdef double logs = 0
+    cdef vec logs = splat(0)
     for i from 0 <= i < rows by LANES:
-        weight = load(weights + i)
-        weight = where_less(splat(0), weight, weight, splat(1))
-        # Taking out the exponent in two halves also brings subnormal weights into range.
-        exponent = exponent_of(vsqrt(weight))
-        product *= weight * power_of_two(-exponent) * power_of_two(-exponent)
-        exponents += 2.0 * exponent
-        if i % (256 * LANES) == 0:
-            exponent = exponent_of(product)
-            product *= power_of_two(-exponent)
-            exponents += exponent
-    for i in range(LANES):
-        logs += log(lane(product, i))
-    return logs + total(exponents) * M_LN2
+        logs += log_of_weight(load(weights + i))
+    return total(logs)

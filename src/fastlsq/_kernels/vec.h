@@ -34,19 +34,26 @@
 typedef double vec;
 typedef int64_t bits;
 #define LANE(v, i) (v)
-#define MASK(comparison) (-(bits)(comparison))
 #else
 /* Aligned like a double, so that a pointer to any double is a pointer to a vec. */
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef int64_t bits __attribute__((vector_size(8 * LANES)));
 #define LANE(v, i) (v)[i]
-#define MASK(comparison) ((bits)(comparison))
 #endif
 
 PRIMITIVE bits as_bits(vec v) { union { vec v; bits b; } u = {.v = v}; return u.b; }
 PRIMITIVE vec as_vec(bits b) { union { vec v; bits b; } u = {.b = b}; return u.v; }
-PRIMITIVE vec blend(bits mask, vec yes, vec no) {
-    return as_vec((mask & as_bits(yes)) | (~mask & as_bits(no)));
+
+/* The same value, but the compiler cannot fuse the product that made it into a later sum. */
+PRIMITIVE vec rounded(vec v) {
+#if defined(__x86_64__)
+    __asm__("" : "+v"(v));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(v));
+#else
+    __asm__("" : "+m"(v));
+#endif
+    return v;
 }
 
 PRIMITIVE vec splat(double x) { return x - (vec){0}; }
@@ -92,7 +99,14 @@ PRIMITIVE vec load_floats(const float *p, int count) {
 #define ODDS 1, 3, 5, 7
 #else
 PRIMITIVE vec vsqrt(vec v) { EACH_LANE(sqrt(lane(v, i))); }
-PRIMITIVE vec where_less(vec a, vec b, vec yes, vec no) { return blend(MASK(a < b), yes, no); }
+PRIMITIVE vec where_less(vec a, vec b, vec yes, vec no) {
+#if LANES == 1
+    return a < b ? yes : no;
+#else
+    bits mask = as_bits(rounded((vec)(a < b))); /* GCC 12 crashes on some masks that it can see */
+    return as_vec((mask & as_bits(yes)) | (~mask & as_bits(no)));
+#endif
+}
 PRIMITIVE vec vmin(vec a, vec b) { EACH_LANE(lane(a, i) < lane(b, i) ? lane(a, i) : lane(b, i)); }
 PRIMITIVE vec vmax(vec a, vec b) { EACH_LANE(lane(a, i) > lane(b, i) ? lane(a, i) : lane(b, i)); }
 PRIMITIVE int lanes_less(vec a, vec b) {
@@ -126,18 +140,6 @@ PRIMITIVE vec odds(vec a, vec b) { return SHUFFLE(a, b, ODDS); }
 PRIMITIVE vec power_of_two(vec n) { return as_vec(as_bits(n + (0x1p52 + 1023)) << 52); }
 PRIMITIVE vec exponent_of(vec v) {
     return as_vec((as_bits(v) >> 52) | as_bits(splat(0x1p52))) - (0x1p52 + 1023);
-}
-
-/* The same value, but the compiler cannot fuse the product that made it into a later sum. */
-PRIMITIVE vec rounded(vec v) {
-#if defined(__x86_64__)
-    __asm__("" : "+v"(v));
-#elif defined(__aarch64__)
-    __asm__("" : "+w"(v));
-#else
-    __asm__("" : "+m"(v));
-#endif
-    return v;
 }
 
 /* a b - product exactly, where product is a b rounded. Without FMA this is Dekker's splitting. */

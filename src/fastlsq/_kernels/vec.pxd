@@ -143,3 +143,16 @@ cdef inline void store_strided(double* p, Py_ssize_t stride, vec v, int count) n
     else:
         for i in range(count):
             p[i * stride] = lane(v, i)
+
+
+cdef inline vec log_of_weight(vec weight) noexcept nogil:
+    """log(weight), and 0 for a weight of 0. With weight = 2^e m, log(m) = 2 atanh((m-1) / (m+1))."""
+    cdef vec tiny = where_less(weight, splat(1e-300), splat(100), splat(0))  # may be subnormal
+    weight = where_less(splat(0), weight, weight, splat(1)) * power_of_two(tiny)
+    cdef vec exponent = exponent_of(weight * 0.7071067811865476)
+    cdef vec mantissa = 0.5 * weight * power_of_two(-exponent)
+    cdef vec s = (mantissa - 1.0) / (mantissa + 1.0), series = splat(1.0 / 19.0)
+    cdef int odd
+    for odd in range(17, 0, -2):
+        series = series * (s * s) + 1.0 / odd
+    return 2.0 * s * series + (exponent + 1.0 - tiny) * 0.6931471805599453

@@ -1,0 +1,25 @@
+from fastlsq._core.pool cimport Job
+from fastlsq._core.sandwich cimport Covariance
+from fastlsq._core.solver cimport Options
+from fastlsq._core.status cimport Status
+from fastlsq._kernels.results cimport Results
+from fastlsq._kernels.table cimport Block, Table
+
+cdef struct Batch:
+    # Many problems with the same columns: the members of a stack, or sets of one table's rows.
+    Table table  # of the first member of a stack, or of all the rows
+    Options options
+    Covariance covariance
+    Block clusters
+    Results* results
+    Py_ssize_t count
+    int axes
+    const Py_ssize_t* shape
+    const Py_ssize_t* strides  # SIDES x axes, in bytes
+    const Py_ssize_t* starts  # member i has the rows from starts[i] to ends[i]; NULL for a stack
+    const Py_ssize_t* ends
+    const Py_ssize_t* order  # the members from the fewest rows to the most; NULL if they are so
+
+cdef Status solve_member(const Batch* batch, Py_ssize_t member, Job* job) noexcept nogil
+cdef Status solve_batch(const Batch* batch, Job* job) noexcept nogil
+cdef Py_ssize_t batch_workspace(const Table* table) noexcept nogil

@@ -1,0 +1,286 @@
+"""Regressions and batches of solves: allocate what each fit reports, and run the drivers."""
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport FLT_EPSILON
+from libc.string cimport memcpy
+
+from fastlsq._core.basis cimport anchor_on_sample, rescale, start_basis, tabulate_powers
+from fastlsq._core.batch cimport Batch, solve_batch, solve_member
+from fastlsq._core.ladder cimport solve, triangulate
+from fastlsq._core.lapack cimport copy, view
+from fastlsq._core.pool cimport Job
+from fastlsq._core.record cimport record
+from fastlsq._core.rolling cimport solve_rolling
+from fastlsq._core.sandwich cimport CLASSICAL, CLUSTER, NO_COVARIANCE, Covariance
+from fastlsq._core.solver cimport Solver, default_options
+from fastlsq._core.status cimport AUTO, Status
+from fastlsq._entry.call cimport (
+    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, new_array, parse_missing, parse_options,
+    parse_ridge, point_table, start_job, table_work,
+)
+from fastlsq._kernels.results cimport Results
+from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
+from fastlsq._kernels.table cimport (
+    WEIGHTED, Block, Table, Tile, place_tile, prepare_table, stored_columns, tile_size,
+)
+from fastlsq._kernels.tiles cimport load_tile
+
+import numpy as np
+
+cnp.import_array()
+
+COVARIANCES = (None, "classical", "hc0", "hc1", "hc2", "hc3", "cluster")  # as in the enum
+
+
+@cython.final
+cdef class Fits:
+    """One call's problems and results. Describe the problems, then call one of the solvers."""
+
+    cdef Batch batch
+    cdef Results results
+    cdef Job job
+    cdef dict arrays
+    cdef object workers, alive
+    cdef cnp.npy_intp[40] dims  # the fits' axes, and then each result's own
+    cdef int axes
+    cdef Py_ssize_t most_rows
+
+    def __init__(self, X, y, weights, bint intercept, Py_ssize_t degree, ridge, missing, workers):
+        """The first problem, as for `point_table`. A negative `degree` means no polynomial."""
+        cdef Table* table = &self.batch.table
+        self.job = start_job(NULL, 0, None, 0)
+        self.arrays, self.workers, self.alive = {}, workers, [X, y, weights]
+        point_table(table, X, y, weights, &self.job)
+        table.intercept, table.polynomial = intercept, degree >= 0
+        table.n = intercept + (degree if table.polynomial else table.predictors)
+        table.ridge, table.drop = parse_ridge(ridge), parse_missing(missing)
+        self.batch.options = default_options()
+        self.batch.results = &self.results
+        self.batch.count = 1
+        self.most_rows = table.rows
+
+    def __dealloc__(self):
+        end_job(&self.job)
+
+    def stack(self, shape, steps, strides):
+        """The fits have `shape`. In memory they are `steps`, with 3 x len(steps) byte `strides`."""
+        self.alive += steps, strides
+        self.batch.axes, self.batch.shape = len(steps), indices(steps)
+        self.batch.strides = indices(strides)
+        self._set_shape(shape)
+
+    def ranges(self, starts, ends, order):
+        """Fit i has the rows from starts[i] to ends[i]. `order` sorts the fits by their size."""
+        self.alive += starts, ends, order
+        self.batch.starts, self.batch.ends = indices(starts), indices(ends)
+        self.batch.order = indices(order)
+        self.most_rows = (ends - starts).max(initial=0)
+        self._set_shape(starts.shape)
+
+    def select(self, index, clusters):
+        """Read the rows in the order of `index`, in which each cluster's are adjacent."""
+        self.alive += index, clusters
+        self.batch.table.index = indices(index)
+        self.batch.table.rows = self.most_rows = len(index)
+        if clusters is not None:
+            self.batch.clusters = array_block(clusters, 0)
+
+    cdef int _set_shape(self, shape) except -1:
+        if len(shape) > 32:
+            raise ValueError(f"a stack may have at most 32 axes; got {len(shape)}")
+        self.axes, self.batch.count = len(shape), 1
+        for axis, size in enumerate(shape):
+            self.dims[axis] = size
+            self.batch.count *= size
+        return 0
+
+    cdef void* _new(self, str name, int dtype, bint zeros, Py_ssize_t first=-1,
+                    Py_ssize_t second=-1, Py_ssize_t third=-1) except NULL:
+        """A result with the fits' axes and then those of the sizes that are not negative."""
+        cdef int axes = self.axes
+        cdef Py_ssize_t size
+        for size in (first, second, third):
+            self.dims[axes] = size
+            axes += size >= 0
+        array = (cnp.PyArray_ZEROS(axes, self.dims, dtype, False) if zeros
+                 else cnp.PyArray_EMPTY(axes, self.dims, dtype, False))
+        self.arrays[name] = frozen(array)
+        return cnp.PyArray_DATA(array)
+
+    cdef double* _doubles(self, str name, Py_ssize_t first=-1, Py_ssize_t second=-1) except NULL:
+        return <double*>self._new(name, cnp.NPY_FLOAT64, False, first, second)
+
+    cdef int _hire(self, double extra_work) except -1:
+        cdef Table* table = &self.batch.table
+        cdef double members = self.batch.count if self.batch.starts == NULL else 1
+        hire(&self.job, self.workers, members * table_work(table) + self.batch.count * extra_work)
+        return 0
+
+    cdef int _want_root(self) except -1:
+        cdef Py_ssize_t n = self.batch.table.n
+        self.results.root_columns = min(n, self.most_rows)
+        self.results.root = <double*>self._new("root", cnp.NPY_FLOAT64, True,
+                                               self.results.root_columns, n)
+        return 0
+
+    cdef int _want_exponents(self) except -1:
+        self.results.exponents = <cnp.int32_t*>self._new(
+            "exponents", cnp.NPY_INT32, True, stored_columns(&self.batch.table) + 1)
+        return 0
+
+    cdef int _want_regression(self, bint one_target, object cov) except -1:
+        cdef Results* results = &self.results
+        cdef Table* table = &self.batch.table
+        cdef Py_ssize_t n = table.n, k = -1 if one_target else table.targets
+        self.batch.options.every_coefficient = True
+        self.batch.covariance = <Covariance><int>COVARIANCES.index(cov)
+        results.coef = self._doubles("coef", k, n)
+        results.coefficient_stride, results.target_stride = 1, n
+        results.rss, results.tss = self._doubles("rss", k), self._doubles("tss", k)
+        results.rank = <cnp.int64_t*>self._new("rank", cnp.NPY_INT64, False)
+        results.kept = <cnp.int64_t*>self._new("nobs", cnp.NPY_INT64, False)
+        results.unidentified = <cnp.uint8_t*>self._new("unidentified", cnp.NPY_BOOL, True, n)
+        self._want_exponents()
+        if table.weights.data != NULL:
+            results.log_weights = self._doubles("log_weights")
+        if cov is not None or table.polynomial or self.axes == 0:
+            results.inner = self._doubles("inner", k, n)
+            results.shift = self._doubles("shift", table.predictors)
+        if table.polynomial:
+            results.stretch = self._doubles("stretch")
+        if table.ridge > 0:
+            self.batch.covariance = NO_COVARIANCE
+        if self.batch.covariance >= CLASSICAL:
+            self.batch.options.gram_limit = COVARIANCE_INFLATION
+            self._want_root()
+        if self.batch.covariance > CLASSICAL:
+            results.meat = <double*>self._new("meat", cnp.NPY_FLOAT64, True, k,
+                                              results.root_columns, results.root_columns)
+        if self.batch.covariance == CLUSTER:
+            results.clusters = <cnp.int64_t*>self._new("clusters", cnp.NPY_INT64, True)
+        return 0
+
+    cdef dict _finish(self, Status status):
+        check(status, self.batch.options.method)
+        if not self.results.rescaled:
+            self.arrays.pop("exponents", None)
+        if not self.results.deficient:
+            self.arrays.pop("unidentified", None)
+        return self.arrays
+
+    cdef dict _solve(self):
+        cdef char[STACK_BYTES] buffer
+        cdef Status status
+        self._hire(1000)
+        self.job.arena.cursor = buffer  # nothing is taken from the arena after this call
+        self.job.arena.end = self.job.arena.cursor + STACK_BYTES
+        with nogil:
+            status = (solve_batch(&self.batch, &self.job) if self.axes
+                      else solve_member(&self.batch, 0, &self.job))
+        return self._finish(status)
+
+    def lstsq(self, bint one_target, method, rcond, bint for_inverse):
+        """The fields of a `Solution`, with a code for the method. For an inverse, the root too."""
+        cdef Results* results = &self.results
+        cdef Py_ssize_t k = self.batch.table.targets
+        self.batch.options = parse_options(method, rcond)
+        results.coef = self._doubles("x", self.batch.table.n, -1 if one_target else k)
+        results.coefficient_stride, results.target_stride = k, 1
+        results.rss = self._doubles("rss", -1 if one_target else k)
+        results.rank = <cnp.int64_t*>self._new("rank", cnp.NPY_INT64, False)
+        results.cond = self._doubles("cond")
+        results.method = <cnp.uint8_t*>self._new("method", cnp.NPY_UINT8, True)
+        if for_inverse:
+            self.batch.options.needs_root = True
+            self.batch.options.gram_limit = PROMISED_ERROR / ROUNDING
+            self._want_root()
+            self._want_exponents()
+        return self._solve()
+
+    def regress(self, bint one_target, cov):
+        """The arrays of a `Fit`: see `results.pxd`."""
+        self._want_regression(one_target, cov)
+        return self._solve()
+
+    def roll(self, Py_ssize_t window, Py_ssize_t least_rows, double log_decay, cov):
+        cdef Status status
+        self._set_shape((self.batch.table.rows,))
+        self.most_rows = self.batch.table.n
+        self._want_regression(True, cov)
+        self.batch.options.every_coefficient = False
+        if log_decay and self.results.log_weights == NULL:
+            self.results.log_weights = self._doubles("log_weights")
+        self.batch.count = 1
+        self._hire(self.batch.table.rows * 500.0)
+        with nogil:
+            status = solve_rolling(&self.batch, window, least_rows, log_decay, &self.job)
+        return self._finish(status)
+
+    cdef object _basis(self, const Table* table):
+        cdef Py_ssize_t stored = stored_columns(table)
+        basis = new_array(1, 2 * stored + 2, 0)
+        cdef double* out = <double*>cnp.PyArray_DATA(basis)
+        memcpy(out, table.basis.scale, 2 * stored * sizeof(double))
+        out[2 * stored], out[2 * stored + 1] = table.basis.root_weight_scale, table.basis.stretch
+        return basis
+
+    def working_rows(self):
+        """All rows in a working basis, and that basis as [scales, shifts, weight scale, stretch]."""
+        cdef Table* table = &self.batch.table
+        check(start_basis(table, &self.job), AUTO)
+        anchor_on_sample(table)
+        check(rescale(table, 0, &self.job), AUTO)
+        memory = new_array(1, tile_size(table, WEIGHTED, table.rows), 0)
+        cdef Tile tile = place_tile(table, table.rows, <double*>cnp.PyArray_DATA(memory))
+        load_tile(table, WEIGHTED, False, 0, table.rows, &tile)
+        rows = memory.reshape(-1, tile.ld)[(tile.data - tile.weights) // tile.ld:]
+        return rows[:table.n + table.targets, :table.rows].T, self._basis(table)
+
+    def triangle(self):
+        """(rows, basis, kept, sum of log weights). The n + 1 rows have the data's least squares."""
+        cdef Solver solver
+        cdef Status status
+        cdef Py_ssize_t t, n = self.batch.table.n, k = self.batch.table.targets
+        self._hire(table_work(&self.batch.table))
+        solver.table, solver.options, solver.job = self.batch.table, self.batch.options, &self.job
+        with nogil:
+            status = triangulate(&solver)
+        check(status, AUTO)
+        rows = np.zeros((n + 1, n + k), order="F")
+        cdef double* out = <double*>cnp.PyArray_DATA(rows)
+        copy(solver.reduction.matrix, view(out, n, n + k, n + 1))
+        for t in range(k):
+            out[(n + t) * (n + 1) + n] = solver.reduction.tails[t] ** 0.5
+        return rows, self._basis(&solver.table), int(solver.kept), solver.log_weights
+
+    def regress_prepared(self, rows, basis, bint single, kept, double log_weights, bint one_target,
+                         cov):
+        """Like `regress`, from weighted `rows` in a working `basis`, in place of the data."""
+        cdef Solver solver
+        cdef Table* table = &self.batch.table
+        cdef Block block = array_block(rows, 0)
+        cdef Py_ssize_t stored = stored_columns(table)
+        cdef const double* values = <const double*>cnp.PyArray_DATA(basis)
+        cdef Status status
+        check(start_basis(table, &self.job), AUTO)
+        memcpy(table.basis.scale, values, 2 * stored * sizeof(double))
+        table.basis.root_weight_scale = values[2 * stored]
+        table.basis.stretch = values[2 * stored + 1]
+        if table.polynomial:
+            tabulate_powers(table)
+        if single:
+            table.precision = FLT_EPSILON
+        prepare_table(table, &block, len(rows))
+        self.most_rows = table.rows
+        self._want_regression(one_target, cov)
+        self.results.log_weights = self._doubles("log_weights")
+        self._hire(0)
+        solver.table, solver.options, solver.job = table[0], self.batch.options, &self.job
+        with nogil:
+            status = solve(&solver)
+        check(status, AUTO)
+        solver.kept, solver.log_weights = kept, log_weights
+        with nogil:
+            status = record(&solver, self.batch.covariance, &self.batch.clusters, &self.results, 0)
+        return self._finish(status)

@@ -1,0 +1,80 @@
+"""Generalised least squares: with sigma = L L', it is plain least squares on inverse(L) [A b]."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastlsq._intake import Array, explain_bad_value, take
+from fastlsq._problems import Problems
+from fastlsq._regression.estimate import Arrays, Model, join, members, open_fits
+
+_ASYMMETRY = 1e-6  # of a correlation; float32's rounding passes
+
+
+class CorrelatedErrors:
+    """Solves problems whose errors have the covariance `sigma`, over whichever rows they keep."""
+
+    def __init__(self, sigma: Any, rows: int) -> None:
+        data = take(sigma, "sigma")
+        if data.shape != (rows, rows):
+            hint = "; for variances alone, pass weights=1 / sigma" if data.ndim == 1 else ""
+            raise ValueError(f"sigma must have shape {(rows, rows)}; got {data.shape}{hint}")
+        matrix = data.floats()
+        if not np.isfinite(matrix).all():
+            raise explain_bad_value(data, missing=None)
+        if not (matrix.diagonal() > 0).all():
+            raise np.linalg.LinAlgError("sigma must be positive definite, but a variance is not > 0")
+        self.deviations = np.sqrt(matrix.diagonal())
+        self.correlations = matrix / self.deviations / self.deviations[:, None]
+        if np.abs(self.correlations - self.correlations.T).max(initial=0) > _ASYMMETRY:
+            raise ValueError("sigma must be symmetric")
+        self._last: tuple[bytes, Array] | None = None
+        self._factor(np.arange(rows))
+
+    def _factor(self, rows: Array) -> Array:
+        """The Cholesky factor of those rows' correlations."""
+        from scipy.linalg import lapack
+
+        if self._last is None or self._last[0] != rows.tobytes():
+            whole = len(rows) == len(self.deviations)
+            matrix = self.correlations if whole else self.correlations[np.ix_(rows, rows)]
+            factor, failed = lapack.dpotrf(matrix.T, lower=True)
+            # Rounding can leave a singular matrix with tiny positive pivots.
+            if failed or (factor.diagonal() ** 2 < 4 * len(rows) * np.finfo(float).eps).any():
+                raise np.linalg.LinAlgError("sigma must be positive definite")
+            self._last = rows.tobytes(), factor
+        return self._last[1]
+
+    def __call__(self, problems: Problems, model: Model) -> Arrays:
+        if problems.ranges is None and problems.strides is None:
+            return self._solve_one(problems, model)
+        shape = problems.shape if problems.ranges is None else problems.ranges[0].shape
+        return join([self._solve_one(member, model) for member in members(problems)], shape)
+
+    def _solve_one(self, problem: Problems, model: Model) -> Arrays:
+        from scipy.linalg import solve_triangular
+
+        rows = np.arange(problem.rows) if problem.index is None else np.sort(problem.index)
+        sides = [side if isinstance(side, list) else [side] for side in (problem.X, problem.y)]
+        for part in (*sides[0], *sides[1]) if model["missing"] == "drop" else ():
+            rows = rows[np.isfinite(part[rows]).all(axis=tuple(range(1, part.ndim)))]
+        factor, deviations = self._factor(rows), self.deviations[rows]
+        log_weights = -2 * np.sum(np.log(factor.diagonal()) + np.log(deviations))
+        # Dividing by the deviations is weighting, so the loader does it, in a safe basis.
+        unit = math.ldexp(1, math.frexp(self.deviations.min(initial=1e300))[1] - 1)
+        weighted = replace(problem, weights=(unit / self.deviations) ** 2, index=rows)
+        working, basis = open_fits(weighted, model).working_rows()
+        basis[-2] *= unit
+        if len(rows):
+            working = solve_triangular(factor, working, lower=True, check_finite=False)
+        whitened = replace(problem, index=None)
+        if problem.clusters is not None:
+            order = problem.clusters[rows].argsort()
+            working = working[order]
+            whitened = replace(problem, index=rows, clusters=problem.clusters[rows][order])
+        single = all(part.dtype == np.float32 for part in sides[0])
+        return open_fits(whitened, model).regress_prepared(
+            working, basis, single, len(rows), log_weights, problem.one_target, model["cov"]
+        )

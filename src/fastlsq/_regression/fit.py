@@ -1,0 +1,382 @@
+"""The result of a regression. Every statistic is computed here, when it is first read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from fastlsq._inference import bounds, two_sided_p
+from fastlsq._intake import Array, take_points
+from fastlsq._regression.keys import positions_of
+from fastlsq._regression.report import Summary, summarise, to_frame
+from fastlsq._stored import Stored, freeze
+
+# The arrays that have an axis for the targets, where one design has several.
+PER_TARGET = ("coef", "rss", "tss", "inner", "meat")
+
+
+def statistic(method: Callable[[Any], Any]) -> "cached_property[Any]":
+    """A read-only result, in which what is undefined is quietly NaN."""
+
+    @wraps(method)
+    def compute(self: Any) -> Any:
+        with np.errstate(all="ignore"):
+            value = np.asarray(method(self))
+        return freeze(value) if value.ndim else value.item()
+
+    return cached_property(compute)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Stored):
+    """One regression, or many. It keeps no reference to the data.
+
+    Definitions are statsmodels'. What is undefined is NaN, and so is all inference under ridge,
+    whose estimates are biased. For many fits every result has the fits' axes first, and ``fit[i]``
+    is fit i.
+    """
+
+    # The arrays are described in `_kernels/results.pxd`; `constant` is added for a design whose
+    # columns span one. The model holds the options, and the labels of the columns and the fits.
+    _arrays: dict[str, Array]
+    _model: dict[str, Any]
+
+    def _get(self, name: str, absent: Any = None) -> Any:
+        """An array with all the fits' axes, in a shape that broadcasts."""
+        array = self._arrays.get(name)
+        if array is None:
+            return absent
+        design_axes = self._arrays["rank"].ndim
+        if name not in PER_TARGET and self._arrays["rss"].ndim > design_axes:
+            return np.expand_dims(array, design_axes)
+        return array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The fits' axes; empty for one fit."""
+        return self._arrays["rss"].shape
+
+    def __getitem__(self, key: Any) -> Self:
+        key = key if isinstance(key, tuple) else (key,)
+        np.broadcast_to(0, self.shape)[key]  # raises for an index beyond the fits' axes
+        arrays = {}
+        for name in self._arrays:
+            array = self._get(name)
+            own = array.shape[len(self.shape) :]
+            whole = np.broadcast_to(array, self.shape + own)
+            arrays[name] = freeze(np.array(whole[key + (slice(None),) * len(own)]))
+        if "exponents" in arrays:  # each fit keeps its own target's
+            chosen = [np.broadcast_to(e, self.shape)[key] for e in self._exponents[1:]]
+            kept = arrays["exponents"][..., : self._predictors]
+            arrays["exponents"] = np.concatenate([kept, np.stack(chosen, axis=-1)], axis=-1)
+        model = {**self._model, "groups": None, "index": None, "targets": None}
+        if len(key) == 1 and arrays["rss"].ndim == len(self.shape):
+            model["targets"] = self._model["targets"] if len(self.shape) > 1 else None
+            for labels in "groups", "index":
+                if self._model.get(labels) is not None:
+                    model[labels] = self._model[labels][key[0]]
+        return type(self)(arrays, model)
+
+    @property
+    def coef(self) -> Array:
+        """The coefficients, with the intercept first."""
+        return self._arrays["coef"]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the coefficients."""
+        labels = self._model["labels"] or (f"x{j + 1}" for j in range(self._predictors))
+        return ("intercept",) * self._model["intercept"] + tuple(map(str, labels))
+
+    @property
+    def groups(self) -> Array | None:
+        """From `regress_groups`, the sorted keys: fit g belongs to ``groups[g]``."""
+        return self._model.get("groups")
+
+    @property
+    def cov_type(self) -> str | None:
+        """The kind of covariance that was asked for."""
+        return self._model["cov"]
+
+    @property
+    def _predictors(self) -> int:
+        return self._arrays["coef"].shape[-1] - self._model["intercept"]
+
+    @cached_property
+    def _exponents(self) -> tuple[Any, Any, Any]:
+        """Of the powers of two that scaled the predictors, each target and the root weights."""
+        exponents, p = self._get("exponents"), self._predictors
+        if exponents is None:
+            return np.zeros(p, int), np.array(0), np.array(0)
+        targets = self._arrays["exponents"][..., p:-1].reshape(self.shape)
+        return exponents[..., :p], targets, exponents[..., -1]
+
+    @property
+    def _constant(self) -> Any:
+        return self._get("constant", self._model["intercept"])
+
+    @statistic
+    def rss(self) -> Any:
+        """The weighted sum of squared residuals, without any penalty."""
+        return np.ldexp(self._known(self._get("rss")), -2 * sum(self._exponents[1:]))
+
+    @statistic
+    def rank(self) -> Any:
+        """Of the design, with its intercept; under ridge, of the penalised design."""
+        return np.broadcast_to(self._get("rank"), self.shape)
+
+    @statistic
+    def nobs(self) -> Any:
+        """The rows that were used: no gaps, and a positive weight."""
+        return np.broadcast_to(self._get("nobs"), self.shape)
+
+    @statistic
+    def dof(self) -> Any:
+        """The residual degrees of freedom, ``nobs - rank``."""
+        return np.maximum(self.nobs - self.rank, 0)
+
+    def _known(self, values: Any) -> Array:
+        return np.where(self._get("nobs") > 0, values, np.nan)
+
+    @cached_property
+    def _freedom(self) -> Array:
+        """The degrees of freedom for inference: NaN if there are none, or under ridge."""
+        return np.where((self.dof > 0) & (self._model["ridge"] == 0), self.dof, np.nan)
+
+    @statistic
+    def r2(self) -> Any:
+        """The share of variance explained; uncentred without an intercept or a constant column."""
+        tss = self._get("tss")
+        return np.where(tss > 0, 1 - self._get("rss") / tss, np.nan)
+
+    @statistic
+    def adj_r2(self) -> Any:
+        """R², adjusted for the number of coefficients."""
+        return 1 - (1 - self.r2) * (self.nobs - self._constant) / self._freedom
+
+    @statistic
+    def loglik(self) -> Any:
+        """The Gaussian log-likelihood at its maximum."""
+        log_rss = np.log(self._get("rss")) - np.log(4) * sum(self._exponents[1:])
+        value = self._get("log_weights", 0) - self.nobs * (
+            log_rss - np.log(self.nobs) + np.log(2 * np.pi) + 1
+        )
+        return value / 2 + 0 * self._freedom
+
+    @statistic
+    def aic(self) -> Any:
+        """Akaike's information criterion."""
+        return 2 * (self.rank - self.loglik)
+
+    @statistic
+    def bic(self) -> Any:
+        """Schwarz's information criterion."""
+        return np.log(self.nobs) * self.rank - 2 * self.loglik
+
+    @cached_property
+    def _root(self) -> Array:
+        """Rows whose outer products sum to the working coefficients' covariance."""
+        if self.cov_type is None:
+            raise ValueError("this fit was made with cov=None; pass cov='classical' for inference")
+        if "root" not in self._arrays:
+            return np.full((*self.shape, 1, self._arrays["inner"].shape[-1]), np.nan)
+        nobs, kind = np.asarray(self.nobs), self.cov_type
+        factor = self._get("rss") / self._freedom if kind == "classical" else 1 + 0 * self._freedom
+        if kind == "hc1":
+            factor = nobs / self._freedom
+        if kind == "cluster":
+            count = np.where(self._get("clusters") > 1, self._get("clusters"), np.nan)
+            factor = count / (count - 1) * (nobs - 1) / self._freedom
+        root = self._get("root") * np.sqrt(factor)[..., None, None]
+        if kind == "classical":
+            return root
+        meat = self._get("meat")
+        values, vectors = np.linalg.eigh(np.nan_to_num(meat))
+        values = np.maximum(values, 0) + 0 * meat.sum(axis=-1)
+        return (vectors * np.sqrt(values)[..., None, :]).swapaxes(-1, -2) @ root
+
+    def _from_working(self, rows: Array) -> tuple[Array, Array]:
+        """Map rows of working coefficients to the caller's, which are these times 2**exponents."""
+        exponents = self._exponents[0]
+        if self._model["intercept"]:
+            intercepts = rows[..., :1] - rows[..., 1:] @ self._get("shift")[..., None]
+            rows = np.concatenate([intercepts, rows[..., 1:]], axis=-1)
+            exponents = np.insert(exponents, 0, 0, axis=-1)
+        return rows, exponents
+
+    @cached_property
+    def _coefficient_root(self) -> tuple[Array, Array]:
+        rows, exponents = self._from_working(self._root)
+        unknown = self._get("unidentified", np.array([False]))[..., None, :]
+        return np.where(unknown, np.nan, rows), exponents - self._exponents[1][..., None]
+
+    @statistic
+    def cov(self) -> Any:
+        """The coefficients' covariance matrix, of the kind in `cov_type`."""
+        rows, exponents = self._coefficient_root
+        products = rows.swapaxes(-1, -2) @ rows
+        return np.ldexp(products, exponents[..., None] + exponents[..., None, :])
+
+    @statistic
+    def stderr(self) -> Any:
+        """The standard errors. NaN for a coefficient that the data cannot identify."""
+        rows, exponents = self._coefficient_root
+        return np.ldexp(np.sqrt(np.einsum("...ij,...ij->...j", rows, rows)), exponents)
+
+    @statistic
+    def tvalues(self) -> Any:
+        """Each coefficient over its standard error."""
+        return self.coef / self.stderr
+
+    @property
+    def _reference_freedom(self) -> Array:
+        """Of the t distribution. Robust covariances hold for large samples, and use the normal."""
+        return (self._freedom * (1 if self.cov_type == "classical" else np.inf))[..., None]
+
+    @statistic
+    def pvalues(self) -> Any:
+        """Two-sided, for each coefficient being zero."""
+        return two_sided_p(self.tvalues, self._reference_freedom)
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """Confidence intervals for the coefficients, with the two bounds on the last axis."""
+        return bounds(self.coef, self.stderr, self._reference_freedom, level)
+
+    @statistic
+    def fvalue(self) -> Any:
+        """The F statistic for all slopes being zero; under a robust covariance, Wald's."""
+        slopes = np.where(self.rank > self._constant, self.rank - self._constant, np.nan)
+        if self.cov_type in (None, "classical") or "root" not in self._arrays:
+            return (self._get("tss") / self._get("rss") - 1) * self._freedom / slopes
+        # A constant that is spread over several columns cannot be left out of the test.
+        first = np.arange(self._root.shape[-1]) < self._model["intercept"]
+        untested = self._get("constant_column", first)
+        slopes = np.where(untested.sum(axis=-1) == self._constant, slopes, np.nan)
+        lengths = np.where(untested, np.inf, np.linalg.norm(self._root, axis=-2))
+        inverse = np.linalg.pinv(np.nan_to_num(self._root / lengths[..., None, :]), rcond=1e-7)
+        scaled = np.ldexp(self._get("inner"), self._exponents[1][..., None]) / lengths
+        return np.sum((scaled[..., None, :] @ inverse) ** 2, axis=(-1, -2)) / slopes
+
+    @statistic
+    def f_pvalue(self) -> Any:
+        """The p value of `fvalue`."""
+        from scipy.special import fdtrc
+
+        freedom = self._get("clusters", self._freedom + 1) - 1
+        return fdtrc(self.rank - self._constant, freedom, self.fvalue)
+
+    def _working_rows(self, points: Array) -> Array:
+        """New rows in the basis that the fit was made in."""
+        if "inner" in self._arrays:
+            if "exponents" in self._arrays:
+                points = np.ldexp(points, self._exponents[0][..., None, :])
+            points = points - self._get("shift")[..., None, :]
+        return np.insert(points, 0, 1.0, axis=-1) if self._model["intercept"] else points
+
+    def _points(self, X: Any) -> tuple[Array, tuple[int, ...]]:
+        """New rows as (..., q, predictors), and the shape of a result for them."""
+        model = self._model
+        points = take_points(X, "X", self._predictors, model["labels"], model["missing"])
+        if points.ndim == 1:
+            return points[None], self.shape
+        try:
+            return points, np.broadcast_shapes((*self.shape, 1), points.shape[:-1])
+        except ValueError:
+            raise ValueError(
+                f"X of shape {points.shape} does not broadcast with fits of shape {self.shape}"
+            ) from None
+
+    def _mean(self, rows: Array) -> Array:
+        return (rows @ self._get("inner", self.coef)[..., None])[..., 0]
+
+    def _by_group(self, X: Any, groups: Any) -> tuple[Self, Array]:
+        """Each row's own fit, and the rows as a stack with one for each fit."""
+        if self.groups is None:
+            raise ValueError("groups can be given only to a fit from regress_groups")
+        positions = positions_of(groups, self.groups)
+        points = take_points(X, "X", self._predictors, self._model["labels"], self._model["missing"])
+        if points.shape[:-1] != positions.shape:
+            raise ValueError(f"X has shape {points.shape}, but groups has {len(positions)} rows")
+        return self[positions], np.expand_dims(points, tuple(range(1, len(self.shape) + 1)))
+
+    def predict(self, X: Any, *, groups: Any = None) -> Any:
+        """The fitted mean at new rows.
+
+        Parameters
+        ----------
+        X : (q, p) or (..., q, p) array_like, or data frame
+            Without the intercept's column. A frame's columns are matched by name. Leading axes
+            broadcast with the fits'.
+        groups : (q,) array_like, optional
+            For a fit from `regress_groups`: predict each row by its own group's fit.
+
+        Returns
+        -------
+        ndarray
+            ``(*fit.shape, q)``; with `groups`, ``(q,)``.
+        """
+        if groups is not None:
+            fits, stacked = self._by_group(X, groups)
+            return fits.predict(stacked)[..., 0]
+        points, shape = self._points(X)
+        return self._mean(self._working_rows(points)).reshape(shape)[()]
+
+    def interval(
+        self,
+        X: Any,
+        level: float = 0.95,
+        kind: Literal["mean", "observation"] = "mean",
+        *,
+        groups: Any = None,
+    ) -> Array:
+        """Intervals at new rows, for the mean or for one new observation of weight 1.
+
+        Parameters
+        ----------
+        X, groups
+            As in `predict`.
+        level : float
+        kind : {"mean", "observation"}
+
+        Returns
+        -------
+        ndarray
+            Shaped like `predict`'s result, with a last axis that holds the lower and upper bound.
+        """
+        if kind not in ("mean", "observation"):
+            raise ValueError(f"kind must be 'mean' or 'observation'; got {kind!r}")
+        if groups is not None:
+            fits, stacked = self._by_group(X, groups)
+            return fits.interval(stacked, level, kind)[..., 0, :]
+        points, shape = self._points(X)
+        rows = self._working_rows(points)
+        variance = np.sum((rows @ self._root.swapaxes(-1, -2)) ** 2, axis=-1)
+        if kind == "observation":
+            noise = np.ldexp(self._get("rss") / self._freedom, -2 * self._exponents[2])
+            variance = variance + noise[..., None]
+        error = np.ldexp(np.sqrt(variance), -self._exponents[1][..., None])
+        return bounds(self._mean(rows), error, self._reference_freedom, level).reshape(*shape, 2)
+
+    def summary(self) -> Summary:
+        """A table of the fit, as text that a notebook shows as HTML."""
+        return summarise(self)
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A data frame with a row for each fit, indexed by group or row.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, optional
+            By default the library that X came from, or pandas. Where a library has no index, the
+            labels are the first columns.
+        """
+        return to_frame(self, backend)
+
+    def __repr__(self) -> str:
+        kind = type(self).__name__
+        if self.shape:
+            return f"{kind}(shape={self.shape}, names={self.names!r:.200})"
+        coef = np.array2string(self.coef, precision=6, separator=", ", threshold=12)
+        return f"{kind}(coef={coef}, r2={self.r2:.6g}, nobs={self.nobs}, rank={self.rank})"

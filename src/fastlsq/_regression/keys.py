@@ -1,0 +1,113 @@
+"""Keys of groups and clusters: number them in sorted order, and sort the rows by them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlsq._entry.keys import number_objects, number_words, sort_rows
+from fastlsq._intake import Array, Data, as_frame, is_null
+from fastlsq._stored import freeze
+
+
+class Keys(NamedTuple):
+    data: Data  # its values are each row's code; a row with no key has the last code, len(labels)
+    labels: Array  # sorted
+
+    @property
+    def codes(self) -> Array:
+        return self.data.array()
+
+
+def _number_array(keys: Array) -> tuple[Array, Array]:
+    """Each row's code, in any order, and each code's key."""
+    if keys.dtype.kind in "OT":
+        codes, firsts = number_objects(keys.tolist())
+        return codes, keys[firsts]
+    kind = keys.dtype.kind
+    if kind in "SU":
+        words = keys.astype(f"S{-(-keys.itemsize // 8) * 8}" if kind == "S" else
+                            f"U{-(-keys.itemsize // 8) * 2}", copy=False)  # fmt: skip
+    elif kind == "f":
+        words = np.add(keys, 0.0, dtype=float)  # -0.0 is 0.0
+    else:
+        words = keys if keys.itemsize == 8 else keys.astype(np.int64)
+    words = np.require(words, requirements="CA")
+    codes, firsts = number_words(words.view(np.uint64).reshape(len(keys), words.itemsize // 8))
+    return codes, keys[firsts]
+
+
+def _number_series(series: Any) -> tuple[Array, Array]:
+    """The same, by the frame's library wherever NumPy would need Python objects or floats."""
+    import narwhals as nw
+
+    if (series.dtype.is_numeric() and not series.null_count()) or series.dtype.is_temporal():
+        return _number_array(series.to_numpy())
+    if series.implementation.is_pandas():
+        codes, distinct = series.to_native().factorize()
+        labels = np.asarray(distinct)
+    else:
+        if series.dtype in (nw.Categorical, nw.Enum):
+            series = series.cast(nw.String)
+        distinct = series.drop_nulls().unique()
+        labels = distinct.to_numpy()
+        numbered = series.replace_strict(distinct.to_list(), list(range(len(labels))), default=-1)
+        codes = numbered.fill_null(-1).to_numpy()
+    return codes.astype(np.intp), labels
+
+
+def take_keys(source: Any, name: str, missing: str | None) -> Keys:
+    """`missing` is None for a function that cannot drop rows."""
+    series, index, title = as_frame(source), None, None
+    if series is not None and hasattr(series, "columns") and len(series.columns) == 1:
+        series = series[:, 0]
+    if series is not None and not hasattr(series, "columns"):
+        import narwhals as nw
+
+        index, title = nw.maybe_get_index(series), series.name
+        codes, labels = _number_series(series)
+    else:
+        keys = np.asarray(source)
+        if isinstance(source, list | tuple) and keys.dtype.kind in "SU":
+            keys = np.array(source, object)  # or 1, "1" and NaN would all become text
+        if keys.ndim != 1 or keys.dtype.kind in "cV":
+            raise ValueError(f"{name} must hold one key a row; got {keys.dtype}, {keys.shape}")
+        codes, labels = _number_array(keys)
+        if np.ma.is_masked(source):
+            codes[source.mask] = -1
+            labels = np.where(np.isin(np.arange(len(labels)), codes), labels, None)
+
+    null = np.array([is_null(k) for k in labels], bool) if labels.dtype == object else labels != labels
+    known = np.flatnonzero(~null)
+    try:
+        known = known[labels[known].argsort()]
+    except TypeError as error:
+        raise TypeError(f"the keys in {name} cannot be sorted: {error}") from None
+    renumber = np.full(len(labels) + 1, len(known))  # the last entry serves the code -1
+    renumber[known] = np.arange(len(known))
+    codes = renumber.take(codes)
+    if missing != "drop" and len(codes) and codes.max() == len(known):
+        hint = "; pass missing='drop' to leave such rows out" if missing else ""
+        raise ValueError(f"{name} has no key in row {codes.argmax()}{hint}")
+    titles = None if title in (None, "") else (title,)
+    return Keys(Data(name, codes, codes.shape, titles, index), freeze(labels[known]))
+
+
+def rows_by_key(keys: Keys, index: Array | None = None) -> tuple[Array, Array]:
+    """Sort the rows in `index`, or all, stably by key. Returns them and where each key's start.
+
+    Rows with no key are left out.
+    """
+    codes = keys.codes if index is None else keys.codes.take(index)
+    starts = np.zeros(len(keys.labels) + 2, np.intp)
+    np.cumsum(np.bincount(codes, minlength=len(keys.labels) + 1), out=starts[1:])
+    order = sort_rows(codes, starts.copy())[: starts[-2]]
+    return order if index is None else index.take(order), starts[:-1]
+
+
+def positions_of(source: Any, labels: Array) -> Array:
+    """Where each row's key stands among the sorted `labels`."""
+    keys = take_keys(source, "groups", None)
+    known = np.isin(keys.labels, labels)
+    if not known.all():
+        raise ValueError(f"groups has the key {keys.labels[~known].tolist()[0]!r}, which has no fit")
+    return np.searchsorted(labels, keys.labels).take(keys.codes)

@@ -1,0 +1,215 @@
+"""A fit for each group of rows, or for each window of them."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastlsq._errors import BadValueError
+from fastlsq._intake import (
+    Data,
+    Missing,
+    check_rows,
+    explain_bad_value,
+    positive_number,
+    take,
+    take_row_weights,
+    whole_number,
+)
+from fastlsq._problems import Problems, gaps_differ
+from fastlsq._regression.api import Covariance, take_error_structure
+from fastlsq._regression.estimate import (
+    Arrays,
+    Model,
+    Solve,
+    conclude,
+    describe,
+    estimate,
+    join,
+    members,
+    open_fits,
+    solve_directly,
+)
+from fastlsq._regression.fit import Fit
+from fastlsq._regression.keys import Keys, rows_by_key, take_keys
+from fastlsq._stored import freeze
+
+
+def regress_groups(
+    X: Any,
+    y: Any,
+    groups: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    sigma: Any = None,
+    ridge: float = 0.0,
+    cov: Covariance = None,
+    clusters: Any = None,
+    missing: Missing = "raise",
+    workers: int | None = None,
+) -> Fit:
+    """A regression for each group of rows.
+
+    Parameters
+    ----------
+    X : (m,) or (m, p) array_like, or data frame
+    y : (m,) or (m, k) array_like
+    groups : (m,) array_like
+        Each row's key: numbers, text, dates or categories, in any order.
+    intercept, weights, sigma, ridge, cov, clusters, missing, workers
+        As in `regress`, but pass `cov` if you want standard errors.
+
+    Returns
+    -------
+    Fit
+        Fit g belongs to ``fit.groups[g]``, which are sorted.
+
+    Examples
+    --------
+    >>> fit = fl.regress_groups([0, 0, 1, 1], [1, 5, 3, 4], ["b", "a", "b", "a"])
+    >>> fit.groups.tolist(), fit.coef.tolist()
+    (['a', 'b'], [[5.0, -1.0], [1.0, 2.0]])
+    """
+    design, targets, row_weights = _take_table(X, y, weights)
+    model = describe(design, targets, intercept, ridge, cov, missing, workers)
+    solve, cluster_keys = take_error_structure(design, weights, sigma, clusters, model)
+    keys = take_keys(groups, "groups", missing)
+    check_rows(design.shape[0], design, targets, keys.data)
+    model |= {"groups": keys.labels, "axis": str((keys.data.labels or ["group"])[0])}
+
+    problems = _table_problems(design, targets, row_weights, cluster_keys)
+    problems.index, starts = rows_by_key(keys, problems.index)
+    sizes = np.diff(starts)
+    # NumPy sorts 16-bit integers in linear time.
+    order = sizes.astype(np.min_scalar_type(sizes.max(initial=0))).argsort(kind="stable")
+    problems.ranges = starts[:-1], starts[1:], order
+    split = gaps_differ(targets, missing) if targets.ndim == 2 else False
+    return _fit(problems, model, solve, (design, targets, row_weights), split, False)
+
+
+def regress_rolling(
+    X: Any,
+    y: Any,
+    window: int | None,
+    *,
+    min_rows: int | None = None,
+    halflife: float | None = None,
+    intercept: bool = True,
+    weights: Any = None,
+    sigma: Any = None,
+    ridge: float = 0.0,
+    cov: Covariance = None,
+    clusters: Any = None,
+    missing: Missing = "raise",
+    workers: int | None = None,
+) -> Fit:
+    """A regression for the window that ends at each row, at a cost that ignores its length.
+
+    Parameters
+    ----------
+    X : (m,) or (m, p) array_like, or data frame
+    y : (m,) or (m, k) array_like
+    window : int or None
+        Fit i has the rows from ``i - window + 1`` to i. None takes all rows so far.
+    min_rows : int, optional
+        A fit with fewer usable rows is NaN. By default `window`, and for an expanding window the
+        number of coefficients. Lower it when you drop gaps.
+    halflife : float, optional
+        In rows: each row's weight halves that often.
+    intercept, weights, sigma, ridge, cov, clusters, missing, workers
+        As in `regress`, but pass `cov` if you want standard errors. `sigma` and robust covariances
+        cost a window's length per row, and cannot be used with `halflife`.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> fl.regress_rolling([0, 1, 2, 3], [0, 1, 4, 9], 2).coef[:, 1]
+    array([nan,  1.,  3.,  5.])
+    """
+    design, targets, row_weights = _take_table(X, y, weights)
+    model = describe(design, targets, intercept, ridge, cov, missing, workers)
+    solve, keys = take_error_structure(design, weights, sigma, clusters, model)
+    rows = design.shape[0]
+    model |= {"axis": "row", "index": targets.index if design.index is None else design.index}
+    if window is not None:
+        window = whole_number(window, "window", 1)
+    if min_rows is None:
+        min_rows = window or max(math.prod(design.shape[1:]) + model["intercept"], 1)
+    least = min(whole_number(min_rows, "min_rows", 1, window or math.inf), rows + 1)
+    length = min(window or rows, rows)
+    log_decay = 0 if halflife is None else -math.log(2) / positive_number(halflife, "halflife")
+
+    def by_summaries(problems: Problems, model: Model) -> Arrays:
+        return open_fits(problems, model).roll(length, least, log_decay, model["cov"])
+
+    def by_rows(problems: Problems, model: Model) -> Arrays:
+        ends = np.arange(1, rows + 1)
+        windows = replace(problems, index=None, ranges=(np.maximum(ends - length, 0), ends, None))
+        if keys is None:
+            return _blank_short(solve(windows, model), least)
+        each = [replace(one, index=rows_by_key(keys, one.index)[0]) for one in members(windows)]
+        return _blank_short(join([solve(one, model) for one in each], (rows,)), least)
+
+    summaries_do = solve is solve_directly and model["cov"] in (None, "classical")
+    if log_decay and not summaries_do:
+        raise ValueError("halflife cannot be combined with sigma or a robust covariance")
+    problems = _table_problems(design, targets, row_weights, keys)
+    given = design, targets, row_weights
+    return _fit(problems, model, by_summaries if summaries_do else by_rows, given, True, True)
+
+
+def _blank_short(arrays: Arrays, least: int) -> Arrays:
+    short = arrays["nobs"] < least
+    for name, blank in {"coef": np.nan, "inner": np.nan, "rss": np.nan, "rank": 0}.items():
+        if name in arrays:
+            arrays[name] = np.where(short, blank, arrays[name].T).T
+    if "unidentified" in arrays:
+        flags = arrays.pop("unidentified") & ~short[:, None]
+        arrays |= {"unidentified": flags} if flags.any() else {}
+    return freeze(arrays)
+
+
+def _take_table(X: Any, y: Any, weights: Any) -> tuple[Data, Data, Data | None]:
+    design, targets = take(X, "X", times=True), take(y, "y")
+    for data in design, targets:
+        if data.ndim not in (1, 2):
+            raise ValueError(f"{data.name} must have one or two axes; got shape {data.shape}")
+    if not design.shape[0]:
+        raise ValueError("there are no rows to fit")
+    return design, targets, take_row_weights(weights, design, targets)
+
+
+def _table_problems(
+    design: Data, targets: Data, weights: Data | None, clusters: Keys | None
+) -> Problems:
+    w = None if weights is None else weights.array()
+    problems = Problems(design.values, targets.values, w, targets.ndim == 1)
+    if clusters is not None:
+        problems.index, problems.clusters = rows_by_key(clusters)[0], clusters.codes
+    return problems
+
+
+def _fit(
+    problems: Problems,
+    model: Model,
+    solve: Solve,
+    given: tuple[Data, Data, Data | None],
+    one_target_at_a_time: bool,
+    rolling: bool,
+) -> Fit:
+    try:
+        if problems.one_target or not one_target_at_a_time:
+            arrays = estimate(problems, model, solve, rolling)
+        else:
+            each = [replace(problems, y=y, one_target=True) for y in given[1].array().T]
+            if not each:
+                raise ValueError(f"y must have a column; got shape {given[1].shape}")
+            arrays = join([estimate(one, model, solve, rolling) for one in each], (len(each),), 1)
+    except BadValueError:
+        raise explain_bad_value(*given, missing=model["missing"]) from None
+    return conclude(arrays, model, 3)

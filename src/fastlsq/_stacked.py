@@ -1,0 +1,78 @@
+"""`lstsq` and `pinv` over the leading axes of a stack."""
+
+import numpy as np
+
+from fastlsq._intake import Array, Data
+from fastlsq._problems import arrange
+from fastlsq._solution import Solution
+from fastlsq._stored import freeze
+
+_METHODS = np.array(["cholesky", "qr", "svd"], object)  # by the kernels' codes
+
+
+def real_form(matrix: Array) -> Array:
+    """The real matrix that acts on [Re x, Im x] as a complex one acts on x."""
+    real, imaginary = matrix.real, matrix.imag
+    return np.block([[real, -imaginary], [imaginary, real]])
+
+
+def _data(name: str, values: Array) -> Data:
+    return Data(name, values, values.shape)
+
+
+def _method_names(codes: Array) -> Array:
+    """Most stacks have one method, and then no text is made per member."""
+    if codes.size and codes.min() == codes.max():
+        return np.broadcast_to(_METHODS[codes.flat[0]], codes.shape)
+    return _METHODS.astype(str).take(codes)
+
+
+def solve_stack(
+    design: Data,
+    targets: Data,
+    weights: Data | None,
+    ridge: float,
+    method: str,
+    rcond: float | None,
+    missing: str,
+    workers: int | None,
+) -> Solution:
+    several = targets.ndim == design.ndim
+    single, is_complex = design.is_single and targets.is_single, False
+    if design.is_complex or targets.is_complex:
+        is_complex, b = True, targets.array()
+        b = np.where(np.isfinite(b), b, complex(np.nan, np.nan))  # a gap drops both halves
+        design = _data("A", real_form(design.array()))
+        targets = _data("b", np.concatenate([b.real, b.imag], axis=-1 - several))
+        if weights is not None:
+            axis = -2 if several and weights.ndim == targets.ndim else -1
+            weights = _data("weights", np.concatenate([weights.array()] * 2, axis=axis))
+    problems = arrange(design, targets, weights, missing)
+    fits = problems.open(False, -1, ridge, missing, workers)
+    arrays = fits.lstsq(problems.one_target, method, rcond, False)
+    x, rank = arrays["x"], arrays["rank"]
+    if several and problems.one_target:  # the right-hand sides became the stack's last axis
+        x = x.swapaxes(-1, -2)
+    if single:
+        x = x.astype(np.float32)
+    if is_complex:
+        real, imaginary = np.split(x, 2, axis=-1 - several)
+        x, rank = real + 1j * imaginary, (rank + 1) // 2
+    names = _method_names(arrays["method"])
+    return Solution(freeze(x), arrays["rss"], freeze(rank), arrays["cond"], freeze(names))
+
+
+def invert_stack(matrices: Array, rcond: float | None) -> Array:
+    """The pseudoinverse solves for the identity. For tall members P (A P)' is less work."""
+    *stack, rows, columns = matrices.shape
+    by_identity = rows <= 4 * columns or rows <= 16
+    b = np.eye(rows) if by_identity else np.empty((rows, 0))
+    right = _data("b", np.expand_dims(b, tuple(range(len(stack)))))
+    fits = arrange(_data("A", matrices), right, None, "raise").open(False, -1, 0.0, "raise", None)
+    arrays = fits.lstsq(False, "auto", rcond, not by_identity)
+    if by_identity:
+        return arrays["x"].copy()
+    root = arrays["root"]  # P'
+    if "exponents" in arrays:
+        root = np.ldexp(root, arrays["exponents"][..., None, :columns])
+    return root.swapaxes(-1, -2) @ (root @ matrices.swapaxes(-1, -2))
