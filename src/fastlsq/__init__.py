@@ -1,5 +1,6 @@
 """Linear least squares and locally weighted regression: fast, and accurate by default."""
 
+from fastlsq._config import show_config
 from fastlsq._errors import RankWarning
 from fastlsq._linalg import Factorization, factor, lstsq, pinv
 from fastlsq._local.api import local_regression, loess, lowess
@@ -29,6 +30,7 @@ __all__ = [
     "regress",
     "regress_groups",
     "regress_rolling",
+    "show_config",
 ]
 
 # Pickles name a class by its module, so that must be the public one.

@@ -18,6 +18,7 @@ Missing: TypeAlias = Literal["raise", "drop"]
 
 _SECOND = np.timedelta64(1, "s")
 _EPOCH = np.datetime64(0, "s")
+_FEW_ROWS = 10_000  # copying so few costs less than asking pandas for each column
 _SCAN_VALUES = 1 << 20  # at a time, in the search for a bad value
 
 
@@ -150,15 +151,17 @@ def _from_frame(frame: Any, name: str, times: bool) -> Data:
     index, library = nw.maybe_get_index(frame), str(frame.implementation)
     if isinstance(frame, nw.Series):
         values = _column(frame, name, times)
-        labels = None if frame.name in (None, "") else (frame.name,)
-        return Data(name, values, values.shape, labels, index, library)
+        title = None if frame.name in (None, "") else (frame.name,)
+        return Data(name, values, values.shape, title, index, library)
+    labels = tuple(frame.columns)
+    if library == "pandas" and len(frame) <= _FEW_ROWS and set(frame.schema.values()) == {nw.Float64}:
+        return Data(name, _numeric(frame.to_numpy(), name, times), frame.shape, labels, index, library)
     columns = []
     for series in frame.iter_columns():
         what = f"column {series.name!r} of {name}"
         columns.append(_column(series, what, times))
         if columns[-1].ndim != 1:
             raise TypeError(f"{what} must hold one number a row")
-    labels = tuple(frame.columns)
     return Data(name, columns or np.empty(frame.shape), frame.shape, labels, index, library)
 
 
@@ -279,8 +282,8 @@ def _faults(data: Data, negative: bool, stack_axes: int) -> Iterator[tuple[tuple
         found = "a negative value" if negative else "NaN or null" if np.isnan(value) else "infinity"
         row_axis = max(min(stack_axes, part.ndim - 1), 0)
         place = f"row {position[row_axis]}"
-        if isinstance(data.values, list) and data.labels is not None:
-            place += f", column {data.labels[column]!r}"
+        if data.ndim == 2 and data.labels is not None:
+            place += f", column {data.labels[position[1] if part.ndim == 2 else column]!r}"
         elif part.ndim > row_axis + 1:
             place += f", column {position[-1]}"
         if row_axis:

@@ -31,7 +31,7 @@ class Problems:
         self, intercept: bool, degree: int, ridge: float, missing: str, workers: int | None
     ) -> Fits:
         fits = Fits(self.X, self.y, self.weights, intercept, degree, ridge, missing, workers)
-        if self.index is not None:
+        if self.index is not None or self.clusters is not None:
             fits.select(self.index, self.clusters)
         if self.ranges is not None:
             fits.ranges(*self.ranges)

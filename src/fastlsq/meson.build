@@ -9,7 +9,7 @@ modules = {
     'pool', 'lapack', 'sweep', 'basis', 'reduce', 'factor', 'refine', 'echelon', 'rank', 'wide',
     'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling',
   ],
-  '_entry': ['call', 'dense', 'local', 'many', 'keys'],
+  '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread'],
 }
 
 instruction_sets = {'baseline': []}
@@ -75,6 +75,7 @@ endforeach
 
 py.install_sources(
   '__init__.py',
+  '_config.py',
   '_core/__init__.py',
   '_entry/__init__.py',
   '_errors.py',

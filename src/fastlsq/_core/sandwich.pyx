@@ -8,11 +8,12 @@ conditioned whatever A is. The small-sample factors are left to the result.
 from libc.math cimport NAN, sqrt
 from libc.string cimport memset
 
-from fastlsq._core.arena cimport take
+from fastlsq._core.arena cimport Arena, take, take_zeros
+from fastlsq._core.lapack cimport at, view
 from fastlsq._core.status cimport NO_MEMORY
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._kernels.products cimport add_products, subtract_products
-from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Tile, value_at
+from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile, value_at
 from fastlsq._kernels.vec cimport round_up
 
 # A row with less freedom than this has its own coefficient, and its residual says nothing.
@@ -21,42 +22,55 @@ cdef double LEAST_FREEDOM = 1e-10
 cdef struct Meat:
     const Solver* solver
     Covariance kind
-    const Block* clusters  # codes, in which each cluster's rows are adjacent
     Matrix root
     Py_ssize_t ld
-    double* open_scores  # per target, of the cluster that the last row was in
-    double open_cluster
-    double cluster_count
+    const Block* clusters  # codes, of which this table's lie close together
+    Py_ssize_t first_cluster
+    Matrix scores  # a column per cluster: whether it has a row, and then each target's score
 
 
-cdef void _close_cluster(Meat* meat, double* state) noexcept nogil:
-    cdef Py_ssize_t i, j, t, rank = meat.root.columns
+cdef void _add_to_clusters(const Sweep* sweep, const Tile* tile, Py_ssize_t first,
+                           const double* q) noexcept nogil:
+    cdef const Meat* meat = <const Meat*>sweep.context
+    cdef Py_ssize_t i, j, t, rank = meat.root.columns, n = sweep.table.n, ld = tile.ld
     cdef double* score
-    for t in range(meat.solver.z.columns):
-        score = meat.open_scores + t * rank
-        for j in range(rank):
-            for i in range(j + 1):
-                state[(t * meat.ld + j) * meat.ld + i] += score[i] * score[j]
-        memset(score, 0, rank * sizeof(double))
-
-
-cdef void _add_clusters(const Sweep* sweep, const Tile* tile, Py_ssize_t first, const double* q,
-                        double* state) noexcept nogil:
-    cdef Meat* meat = <Meat*>sweep.context
-    cdef Py_ssize_t i, j, t, rank = meat.root.columns, n = sweep.table.n
-    cdef double code
+    cdef double residual
     for i in range(min(tile.rows, sweep.table.rows - first)):
         if tile.weighted and tile.roots[i] == 0:
             continue
-        code = value_at(sweep.table, meat.clusters, first + i, 0)
-        if code != meat.open_cluster:
-            _close_cluster(meat, state)
-            meat.open_cluster = code
-            meat.cluster_count += 1
+        score = at(meat.scores, 0, <Py_ssize_t>value_at(sweep.table, meat.clusters, first + i, 0)
+                   - meat.first_cluster)
+        score[0] = True
         for t in range(sweep.table.targets):
+            residual = tile.data[(n + t) * ld + i]
             for j in range(rank):
-                meat.open_scores[t * rank + j] += (q[j * tile.ld + i]
-                                                   * tile.data[(n + t) * tile.ld + i])
+                score[1 + t * rank + j] += q[j * ld + i] * residual
+
+
+cdef void _start_clusters(Meat* meat, Arena* arena) noexcept nogil:
+    cdef const Table* table = &meat.solver.table
+    cdef Py_ssize_t i, code, last = 0, size = 1 + table.targets * meat.root.columns
+    meat.first_cluster = <Py_ssize_t>value_at(table, meat.clusters, 0, 0)
+    for i in range(table.rows):
+        code = <Py_ssize_t>value_at(table, meat.clusters, i, 0)
+        meat.first_cluster, last = min(meat.first_cluster, code), max(last, code)
+    code = last + 1 - meat.first_cluster
+    meat.scores = view(take_zeros(arena, size * code), size, code, size)
+
+
+cdef double _sum_clusters(const Meat* meat, double* sums) noexcept nogil:
+    """Returns how many have a row."""
+    cdef Py_ssize_t c, i, j, t, rank = meat.root.columns
+    cdef const double* score
+    cdef double count = 0
+    for c in range(meat.scores.columns):
+        count += at(meat.scores, 0, c)[0]
+        for t in range(meat.solver.table.targets if at(meat.scores, 0, c)[0] else 0):
+            score = at(meat.scores, 1 + t * rank, c)
+            for j in range(rank):
+                for i in range(j + 1):
+                    sums[(t * meat.ld + j) * meat.ld + i] += score[i] * score[j]
+    return count
 
 
 cdef void _meat_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
@@ -73,7 +87,7 @@ cdef void _meat_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* s
     subtract_products(tile, z.rows, meat.root.data, meat.root.ld, rank, q)
     subtract_products(tile, z.rows, z.data, z.ld, z.columns, residuals)
     if meat.kind == CLUSTER:
-        _add_clusters(sweep, tile, first, q, state)
+        _add_to_clusters(sweep, tile, first, q)
         return
     if meat.kind >= HC2:
         for j in range(rank):
@@ -99,21 +113,20 @@ cdef Status sum_meat(const Solver* solver, Covariance kind, const Block* cluster
     cdef Meat meat
     meat.solver, meat.kind, meat.clusters, meat.root = solver, kind, clusters, root
     meat.ld = round_up(rank, BLOCK)
-    meat.open_cluster, meat.cluster_count = -1, 0
+    if kind == CLUSTER:
+        _start_clusters(&meat, &solver.job.arena)
     cdef Sweep sweep = new_sweep(&solver.table, WEIGHTED, k * meat.ld * meat.ld)
     sweep.context = &meat
     sweep.absorb = _meat_tile
     sweep.scratch_columns = rank + 1 + meat.ld
     sweep.work_per_row = rank * (solver.table.n + k * (rank + 4))
     sweep.serial = kind == CLUSTER
-    cdef double* sums = take(&solver.job.arena, sweep.state_size + k * rank)
+    cdef double* sums = take(&solver.job.arena, sweep.state_size)
     if solver.job.arena.failed:
         return NO_MEMORY
-    meat.open_scores = sums + sweep.state_size
-    memset(meat.open_scores, 0, k * rank * sizeof(double))
     cdef Status status = run_sweep(&sweep, sums, solver.job)
-    _close_cluster(&meat, sums)
-    cluster_count[0] = meat.cluster_count
+    if kind == CLUSTER:
+        cluster_count[0] = _sum_clusters(&meat, sums)
     for t in range(k):
         for j in range(rank):
             for i in range(rank):

@@ -89,6 +89,20 @@ def number_objects(keys):
     return codes, np.array(firsts, np.intp)
 
 
+def renumber_rows(cnp.ndarray codes, cnp.ndarray new_codes, Py_ssize_t count):
+    """Replace each code c by new_codes[c], in place, and count the rows of each new code."""
+    sizes = np.zeros(count, np.intp)
+    cdef Py_ssize_t* code = <Py_ssize_t*>cnp.PyArray_DATA(codes)
+    cdef const Py_ssize_t* new = <const Py_ssize_t*>cnp.PyArray_DATA(new_codes)
+    cdef Py_ssize_t* size = <Py_ssize_t*>cnp.PyArray_DATA(sizes)
+    cdef Py_ssize_t row, rows = len(codes), last = len(new_codes) - 1
+    with nogil:
+        for row in range(rows):
+            code[row] = new[code[row] if code[row] >= 0 else last]
+            size[code[row]] += 1
+    return sizes
+
+
 def sort_rows(cnp.ndarray codes, cnp.ndarray starts):
     """A stable counting sort. The rows of code c go from starts[c] on; `starts` is destroyed."""
     cdef cnp.ndarray index = np.empty(len(codes), np.intp)

@@ -16,8 +16,8 @@ from fastlsq._core.sandwich cimport CLASSICAL, CLUSTER, NO_COVARIANCE, Covarianc
 from fastlsq._core.solver cimport Solver, default_options
 from fastlsq._core.status cimport AUTO, Status
 from fastlsq._entry.call cimport (
-    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, new_array, parse_missing, parse_options,
-    parse_ridge, point_table, start_job, table_work,
+    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, is_readable, new_array,
+    parse_missing, parse_options, parse_ridge, point_table, start_job, table_work,
 )
 from fastlsq._kernels.results cimport Results
 from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
@@ -30,7 +30,8 @@ import numpy as np
 
 cnp.import_array()
 
-COVARIANCES = (None, "classical", "hc0", "hc1", "hc2", "hc3", "cluster")  # as in the enum
+cdef tuple _COVARIANCES = (None, "classical", "hc0", "hc1", "hc2", "hc3", "cluster")
+COVARIANCES = _COVARIANCES  # in the order of the enum
 
 
 @cython.final
@@ -48,6 +49,10 @@ cdef class Fits:
 
     def __init__(self, X, y, weights, bint intercept, Py_ssize_t degree, ridge, missing, workers):
         """The first problem, as for `point_table`. A negative `degree` means no polynomial."""
+        self._describe(X, y, weights, intercept, degree, ridge, missing, workers)
+
+    cdef int _describe(self, X, y, weights, bint intercept, Py_ssize_t degree, ridge, missing,
+                       workers) except -1:
         cdef Table* table = &self.batch.table
         self.job = start_job(NULL, 0, None, 0)
         self.arrays, self.workers, self.alive = {}, workers, [X, y, weights]
@@ -59,6 +64,7 @@ cdef class Fits:
         self.batch.results = &self.results
         self.batch.count = 1
         self.most_rows = table.rows
+        return 0
 
     def __dealloc__(self):
         end_job(&self.job)
@@ -79,10 +85,11 @@ cdef class Fits:
         self._set_shape(starts.shape)
 
     def select(self, index, clusters):
-        """Read the rows in the order of `index`, in which each cluster's are adjacent."""
+        """Read the rows in `index`, if it is not None. `clusters` has a code for each of all rows."""
         self.alive += index, clusters
-        self.batch.table.index = indices(index)
-        self.batch.table.rows = self.most_rows = len(index)
+        if index is not None:
+            self.batch.table.index = indices(index)
+            self.batch.table.rows = self.most_rows = len(index)
         if clusters is not None:
             self.batch.clusters = array_block(clusters, 0)
 
@@ -99,10 +106,11 @@ cdef class Fits:
                     Py_ssize_t second=-1, Py_ssize_t third=-1) except NULL:
         """A result with the fits' axes and then those of the sizes that are not negative."""
         cdef int axes = self.axes
-        cdef Py_ssize_t size
-        for size in (first, second, third):
-            self.dims[axes] = size
-            axes += size >= 0
+        cdef Py_ssize_t[3] sizes = [first, second, third]
+        cdef int i
+        for i in range(3):
+            self.dims[axes] = sizes[i]
+            axes += sizes[i] >= 0
         array = (cnp.PyArray_ZEROS(axes, self.dims, dtype, False) if zeros
                  else cnp.PyArray_EMPTY(axes, self.dims, dtype, False))
         self.arrays[name] = frozen(array)
@@ -134,7 +142,7 @@ cdef class Fits:
         cdef Table* table = &self.batch.table
         cdef Py_ssize_t n = table.n, k = -1 if one_target else table.targets
         self.batch.options.every_coefficient = True
-        self.batch.covariance = <Covariance><int>COVARIANCES.index(cov)
+        self.batch.covariance = <Covariance><int>_COVARIANCES.index(cov)
         results.coef = self._doubles("coef", k, n)
         results.coefficient_stride, results.target_stride = 1, n
         results.rss, results.tss = self._doubles("rss", k), self._doubles("tss", k)
@@ -284,3 +292,17 @@ cdef class Fits:
         with nogil:
             status = record(&solver, self.batch.covariance, &self.batch.clusters, &self.results, 0)
         return self._finish(status)
+
+
+def regress_if_ready(X, y, weights, intercept, Py_ssize_t degree, ridge, cov, missing, workers):
+    """Fit at once if this is one plain regression on arrays that need no intake; otherwise None."""
+    if not (intercept is True and (cov is _COVARIANCES[1] or cov is None)
+            and is_readable(X, 2 if degree < 0 else 1) and is_readable(y, 1)
+            and cnp.PyArray_DIM(X, 0) == cnp.PyArray_DIM(y, 0)
+            and (weights is None or (is_readable(weights, 1)
+                                     and cnp.PyArray_DIM(weights, 0) == cnp.PyArray_DIM(y, 0)))):
+        return None
+    cdef Fits fits = Fits.__new__(Fits)
+    fits._describe(X, y, weights, True, degree, ridge, missing, workers)
+    fits._want_regression(True, cov)
+    return fits._solve()

@@ -9,8 +9,8 @@ from libc.stdint cimport int64_t
 
 from fastlsq._kernels.small cimport (
     HARMLESS_INFLATION, LARGEST_SQUARE, REFINABLE_INFLATION, SMALLEST_SQUARE, back_substitute,
-    cholesky, dot, excess_error, forward_substitute, invert, normal_equations_error, row_squares,
-    rss_floor, scale_gram, squared_norm, unscaled_condition,
+    chebyshev_to_powers, cholesky, dot, excess_error, forward_substitute, invert,
+    normal_equations_error, row_squares, rss_floor, scale_gram, squared_norm, unscaled_condition,
 )
 from fastlsq._kernels.table cimport stored_columns
 from fastlsq._kernels.vec cimport (
@@ -50,22 +50,6 @@ cdef inline int _in_range(vec square) noexcept nogil:
     """Zero passes: the reducer sees to it that it is no underflow."""
     return lanes_less(square, splat(LARGEST_SQUARE)) & (
         lanes_less(splat(SMALLEST_SQUARE), square) | ~lanes_less(splat(0), square))
-
-
-cdef inline void _to_powers(LaneFit* fit, const vec* z, vec* powers, Py_ssize_t n) noexcept nogil:
-    """Clenshaw's recurrence, run on polynomials in x in place of numbers."""
-    cdef vec* later = fit.scratch
-    cdef vec stretch = fit.basis[stored_columns(fit.table)], shift = fit.basis[0], following
-    cdef Py_ssize_t i, j
-    for i in range(n):
-        powers[i] = later[i] = splat(0)
-    for j in range(n - 1, -1, -1):
-        for i in range(n - 1, -1, -1):
-            following = ((powers[i - 1] if i else splat(0)) - shift * powers[i]) * stretch
-            following = following * (2.0 if j else 1.0) - later[i]
-            later[i] = powers[i]
-            powers[i] = following
-        powers[0] += z[j]
 
 
 cdef inline int _solve(LaneFit* fit, Py_ssize_t n, bint from_gram, bint wants_cond,
@@ -178,7 +162,9 @@ cdef int solve_lanes(LaneFit* fit, bint from_gram, bint wants_cond) noexcept nog
     cdef int good = (_solve_by(fit, True, wants_cond) if from_gram
                      else _solve_by(fit, False, wants_cond))
     for t in range(fit.table.targets if fit.table.polynomial else 0):
-        _to_powers(fit, fit.solution + t * n, fit.coefficients + t * n, n)
+        chebyshev_to_powers(fit.solution + t * n, n, fit.basis[0],
+                            fit.basis[stored_columns(fit.table)], fit.coefficients + t * n,
+                            fit.scratch)
         for j in range(n):
             good &= lanes_less(fit.coefficients[t * n + j] * 0.0, splat(1))
     return good

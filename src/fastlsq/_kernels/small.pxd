@@ -176,3 +176,19 @@ cdef inline vec excess_error(vec error, const vec* solution, const vec* inverse_
 cdef inline vec rss_floor(vec size) noexcept nogil:
     """Below this, |b|² - |c|² has cancelled too far: take the sum from the residuals."""
     return size * (ROUNDING / RSS_ERROR)
+
+
+cdef inline void chebyshev_to_powers(const vec* z, Py_ssize_t n, vec shift, vec stretch,
+                                     vec* powers, vec* later) noexcept nogil:
+    """Expand the sum of z[j] T_j((x - shift) stretch): Clenshaw's recurrence, on polynomials."""
+    cdef vec following
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        powers[i] = later[i] = splat(0)
+    for j in range(n - 1, -1, -1):
+        for i in range(n - 1, -1, -1):
+            following = ((powers[i - 1] if i else splat(0)) - shift * powers[i]) * stretch
+            following = following * (2.0 if j else 1.0) - later[i]
+            later[i] = powers[i]
+            powers[i] = following
+        powers[0] += z[j]

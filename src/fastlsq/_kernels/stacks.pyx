@@ -19,7 +19,7 @@ from fastlsq._kernels.vec cimport (
 )
 
 cdef enum:
-    ROWS_AHEAD = 6  # of scattered rows, fetched early
+    AHEAD = 96  # scattered rows, over all lanes, that are fetched early
 
 
 cdef int lane_count() noexcept nogil:
@@ -63,50 +63,72 @@ cdef void _copy_run(const char** starts, Py_ssize_t rows, Py_ssize_t columns, Dt
         _copy_flat(starts, rows, columns, FLOAT32, out, ld)
 
 
-cdef inline Py_ssize_t _row(const Table* table, const Members* members, int i,
-                            Py_ssize_t row) noexcept nogil:
-    row = min(max(members.first[i] + row, members.begin[i]), members.end[i] - 1)
-    return row if table.index == NULL else table.index[row]
+cdef void _list_rows(const Table* table, const Members* members, Py_ssize_t* rows) noexcept nogil:
+    """Each lane's rows. One that does not exist repeats one that does."""
+    cdef Py_ssize_t row, chosen
+    cdef int i
+    for i in range(LANES):
+        for row in range(members.rows):
+            chosen = min(max(members.first[i] + row, members.begin[i]), members.end[i] - 1)
+            rows[row * LANES + i] = chosen if table.index == NULL else table.index[chosen]
 
 
-cdef void _copy_members(const Table* table, const Members* members, bint ragged, const Block* block,
+cdef inline void _gather_column(const char** starts, const Py_ssize_t* rows, Py_ssize_t count,
+                                Py_ssize_t down, Py_ssize_t offset, Dtype dtype,
+                                double* out) noexcept nogil:
+    cdef Py_ssize_t place
+    cdef int i
+    for place from 0 <= place < count by LANES:
+        for i in range(LANES):
+            prefetch(starts[i] + offset + rows[min(place + AHEAD, count - LANES) + i] * down, 0, 3)
+            out[place + i] = element(starts[i] + offset + rows[place + i] * down, dtype)
+
+
+cdef void _copy_members(const Members* members, const Py_ssize_t* rows, const Block* block,
                         Side side, double* out, Py_ssize_t ld) noexcept nogil:
+    """`rows` is NULL if each lane's are consecutive, and the block holds floats."""
     cdef const char* starts[MAX_LANES]
     cdef const char* row_starts[MAX_LANES]
     cdef vec[MAX_LANES] square
-    cdef Py_ssize_t row, j, size = item_size(block.dtype), columns = block.columns
+    cdef Py_ssize_t place, j, size = item_size(block.dtype), columns = block.columns
     cdef Py_ssize_t down = block.row_stride, across = block.column_stride
-    cdef bint floats = block.dtype == FLOAT64 or block.dtype == FLOAT32
-    cdef bint in_order = floats and not ragged and table.index == NULL
+    cdef Py_ssize_t count = members.rows * LANES
     cdef int i
     for i in range(LANES):
         starts[i] = block.data + members.offsets[<int>side][i]
         row_starts[i] = starts[i] + members.first[i] * down
-    if in_order and down == size * columns and (across == size or columns == 1):
+    if rows == NULL and down != size:
         _copy_run(row_starts, members.rows, columns, block.dtype, out, ld)
-        return
-    if in_order and down == size:
+    elif rows == NULL:
         for j in range(columns):
             _copy_run(row_starts, members.rows, 1, block.dtype, out + j * ld, ld)
             for i in range(LANES):
                 row_starts[i] += across
-        return
-    for row in range(members.rows):
-        for i in range(LANES):
-            row_starts[i] = starts[i] + _row(table, members, i, row + ROWS_AHEAD) * down
-            prefetch(row_starts[i], 0, 3)
-            prefetch(row_starts[i] + (columns - 1) * across, 0, 3)
-            row_starts[i] = starts[i] + _row(table, members, i, row) * down
-        if block.dtype == FLOAT64 and across == size and columns > 2:
+    elif block.dtype == FLOAT64 and across == size and columns > 2:
+        for place from 0 <= place < count by LANES:
+            for i in range(LANES):
+                row_starts[i] = starts[i] + rows[min(place + AHEAD, count - LANES) + i] * down
+                prefetch(row_starts[i], 0, 3)
+                prefetch(row_starts[i] + (columns - 1) * across, 0, 3)
+                row_starts[i] = starts[i] + rows[place + i] * down
             for j from 0 <= j < columns by LANES:
                 _load_square(row_starts, j, FLOAT64, min(columns - j, LANES), square)
                 for i in range(LANES):
                     if j + i < columns:
-                        store(out + (j + i) * ld + row * LANES, square[i])
-        else:
-            for j in range(columns):
-                for i in range(LANES):
-                    out[j * ld + row * LANES + i] = element(row_starts[i] + j * across, block.dtype)
+                        store(out + (j + i) * ld + place, square[i])
+    else:
+        for j in range(columns):
+            if block.dtype == FLOAT64:
+                _gather_column(starts, rows, count, down, j * across, FLOAT64, out + j * ld)
+            else:
+                _gather_column(starts, rows, count, down, j * across, block.dtype, out + j * ld)
+
+
+cdef inline bint _is_contiguous(const Block* block) noexcept nogil:
+    """Floats, in one run or in a run per column."""
+    cdef Py_ssize_t size = item_size(block.dtype)
+    return (block.dtype == FLOAT64 or block.dtype == FLOAT32) and (block.row_stride == size or (
+        block.row_stride == size * block.columns and block.column_stride == size))
 
 
 cdef void load_members(const Table* table, const Members* members, Form form,
@@ -115,25 +137,35 @@ cdef void load_members(const Table* table, const Members* members, Form form,
     cdef double[MAX_LANES] begin, end
     cdef Py_ssize_t b, row, stored = 0
     cdef bint ragged = False
+    cdef const Block* block
+    cdef Side side
     cdef vec weight
     cdef int i
     for i in range(LANES):
         begin[i], end[i] = members.begin[i] - members.first[i], members.end[i] - members.first[i]
         ragged |= begin[i] > 0 or end[i] < members.rows
     tile.rows = members.rows * LANES
+    cdef Py_ssize_t* rows = <Py_ssize_t*>tile.roots  # which are not needed yet
+    cdef bint listed = ragged or table.index != NULL
+    cdef bint weighted = table.weights.data != NULL
+    cdef bint contiguous = not weighted or _is_contiguous(&table.weights)
     for b in range(table.block_count):
-        _copy_members(table, members, ragged, table.blocks + b,
-                      PREDICTORS if stored < table.predictors else TARGETS,
-                      slot(table, form, tile, stored), tile.ld)
-        stored += table.blocks[b].columns
-    tile.weighted = (ragged or table.weights.data != NULL or table.drop or table.intercept
+        contiguous &= _is_contiguous(table.blocks + b)
+    if listed or not contiguous:
+        _list_rows(table, members, rows)
+    for b in range(table.block_count + weighted):
+        block = table.blocks + b if b < table.block_count else &table.weights
+        side = (PREDICTORS if stored < table.predictors
+                else TARGETS if b < table.block_count else WEIGHTS)
+        _copy_members(members, rows if listed or not _is_contiguous(block) else NULL, block, side,
+                      tile.weights if side == WEIGHTS else slot(table, form, tile, stored), tile.ld)
+        stored += block.columns
+    tile.weighted = (ragged or weighted or table.drop or table.intercept
                      or table.polynomial or form != WEIGHTED)
     if not tile.weighted:
         return
-    if table.weights.data != NULL:
-        _copy_members(table, members, ragged, &table.weights, WEIGHTS, tile.weights, tile.ld)
     for row in range(members.rows):
-        weight = splat(1) if table.weights.data == NULL else load(tile.weights + row * LANES)
+        weight = load(tile.weights + row * LANES) if weighted else splat(1)
         if ragged:
             weight = where_less(splat(row), load(end), weight, splat(0))
             weight = where_less(splat(row), load(begin), splat(0), weight)

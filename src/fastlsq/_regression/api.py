@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+from fastlsq._entry.many import regress_if_ready
 from fastlsq._errors import BadValueError
 from fastlsq._intake import (
     Data,
@@ -15,9 +16,9 @@ from fastlsq._intake import (
 )
 from fastlsq._problems import arrange
 from fastlsq._regression.correlated import CorrelatedErrors
-from fastlsq._regression.estimate import Model, Solve, conclude, describe, estimate, solve_directly
+from fastlsq._regression.estimate import Model, Solve, conclude, describe, estimate, labels_of, solve_directly
 from fastlsq._regression.fit import Fit
-from fastlsq._regression.keys import Keys, rows_by_key, take_keys
+from fastlsq._regression.keys import Keys, take_keys
 from fastlsq._regression.polynomial import PolynomialFit
 
 Covariance = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"] | None
@@ -81,9 +82,7 @@ def regress(
     >>> fit.stderr.round(3)
     array([1.058, 0.566])
     """
-    design, targets = take(X, "X", times=True), take(y, "y")
-    model = describe(design, targets, intercept, ridge, cov, missing, workers)
-    return _fit(design, targets, weights, sigma, clusters, model)
+    return _fit(X, y, intercept, -1, weights, sigma, ridge, cov, clusters, missing, workers)
 
 
 def polyfit(
@@ -124,14 +123,9 @@ def polyfit(
     >>> fit([4, 5])
     array([25., 36.])
     """
-    design, targets = take(x, "x", times=True), take(y, "y")
-    degree = whole_number(degree, "degree", 0, MAX_DEGREE)
-    if design.ndim > 1 and not (design.ndim == 2 and design.shape[1] == 1):
-        if design.labels is not None:
-            raise ValueError(f"x must be one column; got the columns {design.labels}")
-        design = replace(design, values=design.array()[..., None], shape=(*design.shape, 1))
-    model = describe(design, targets, intercept, ridge, cov, missing, workers, degree)
-    return _fit(design, targets, weights, sigma, clusters, model)  # type: ignore[return-value]
+    if not (type(degree) is int and 0 <= degree <= MAX_DEGREE):
+        degree = whole_number(degree, "degree", 0, MAX_DEGREE)
+    return _fit(x, y, intercept, degree, weights, sigma, ridge, cov, clusters, missing, workers)
 
 
 def take_error_structure(
@@ -149,14 +143,46 @@ def take_error_structure(
     return solve_directly if sigma is None else CorrelatedErrors(sigma, rows), keys
 
 
-def _fit(design: Data, targets: Data, weights: Any, sigma: Any, clusters: Any, model: Model) -> Fit:
+def _take_design(X: Any, polynomial: bool) -> Data:
+    """A polynomial's x gets an axis for its one column, unless it has one."""
+    design = take(X, "x" if polynomial else "X", times=True)
     if not design.shape:
         raise ValueError(f"{design.name} must have a row for each observation; got one number")
+    if not polynomial or design.shape[1:] in ((), (1,)):
+        return design
+    if design.labels is not None:
+        raise ValueError(f"x must be one column; got the columns {design.labels}")
+    return replace(design, values=design.array()[..., None], shape=(*design.shape, 1))
+
+
+def _fit(
+    X: Any,
+    y: Any,
+    intercept: bool,
+    degree: int,
+    weights: Any,
+    sigma: Any,
+    ridge: float,
+    cov: Covariance,
+    clusters: Any,
+    missing: str,
+    workers: int | None,
+) -> Any:
+    model = describe(intercept, degree, ridge, cov, missing, workers)
+    if sigma is None and clusters is None:
+        try:
+            arrays = regress_if_ready(X, y, weights, intercept, degree, ridge, cov, missing, workers)
+            if arrays is not None:
+                return conclude(arrays, model, 3)
+        except BadValueError:
+            pass  # the general path names it
+    design, targets = _take_design(X, degree >= 0), take(y, "y")
+    model |= labels_of(design, targets)
     row_weights = take_weights(weights)
     problems = arrange(design, targets, row_weights, model["missing"])
     solve, keys = take_error_structure(design, weights, sigma, clusters, model)
     if keys is not None:
-        problems.index, problems.clusters = rows_by_key(keys)[0], keys.codes
+        problems.index, problems.clusters = keys.keyed_rows(), keys.codes
     try:
         arrays = estimate(problems, model, solve)
     except BadValueError:

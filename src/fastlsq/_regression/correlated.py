@@ -56,7 +56,7 @@ class CorrelatedErrors:
     def _solve_one(self, problem: Problems, model: Model) -> Arrays:
         from scipy.linalg import solve_triangular
 
-        rows = np.arange(problem.rows) if problem.index is None else np.sort(problem.index)
+        rows = np.arange(problem.rows) if problem.index is None else problem.index
         sides = [side if isinstance(side, list) else [side] for side in (problem.X, problem.y)]
         for part in (*sides[0], *sides[1]) if model["missing"] == "drop" else ():
             rows = rows[np.isfinite(part[rows]).all(axis=tuple(range(1, part.ndim)))]
@@ -69,11 +69,8 @@ class CorrelatedErrors:
         basis[-2] *= unit
         if len(rows):
             working = solve_triangular(factor, working, lower=True, check_finite=False)
-        whitened = replace(problem, index=None)
-        if problem.clusters is not None:
-            order = problem.clusters[rows].argsort()
-            working = working[order]
-            whitened = replace(problem, index=rows, clusters=problem.clusters[rows][order])
+        clusters = None if problem.clusters is None else problem.clusters[rows]
+        whitened = replace(problem, index=None, clusters=clusters)
         single = all(part.dtype == np.float32 for part in sides[0])
         return open_fits(whitened, model).regress_prepared(
             working, basis, single, len(rows), log_weights, problem.one_target, model["cov"]

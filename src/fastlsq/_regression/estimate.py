@@ -25,16 +25,9 @@ _MOST_NAMED = 12
 
 
 def describe(
-    design: Data,
-    targets: Data,
-    intercept: bool,
-    ridge: float,
-    cov: str | None,
-    missing: str,
-    workers: int | None,
-    degree: int = -1,
+    intercept: bool, degree: int, ridge: float, cov: str | None, missing: str, workers: int | None
 ) -> Model:
-    """The model, in built-in types: the options and the labels. A degree of -1 is linear."""
+    """The model, in built-in types: the options, and room for labels. A degree of -1 is linear."""
     if cov not in COVARIANCES:
         if not isinstance(cov, str) or cov.lower() not in COVARIANCES:
             raise ValueError(f"cov must be one of {COVARIANCES}; got {cov!r}")
@@ -48,10 +41,15 @@ def describe(
         "cov": cov,
         "missing": missing,
         "workers": workers,
-        "labels": design.labels,
-        "targets": targets.labels,
-        "library": design.library or targets.library,
+        "labels": None,
+        "targets": None,
+        "library": None,
     }
+
+
+def labels_of(design: Data, targets: Data) -> Model:
+    library = design.library or targets.library
+    return {"labels": design.labels, "targets": targets.labels, "library": library}
 
 
 def open_fits(problems: Problems, model: Model) -> Any:
@@ -75,7 +73,7 @@ def join(parts: list[Arrays], shape: tuple[int, ...], axis: int = 0) -> Arrays:
             if name in part:
                 stacked[(i, *map(slice, part[name].shape))] = part[name]
         stacked = stacked.reshape(shape + own)
-        joined[name] = freeze(np.moveaxis(stacked, 0, axis) if axis else stacked)
+        joined[name] = freeze(np.moveaxis(stacked, 0, axis).copy() if axis else stacked)
     return joined
 
 
@@ -196,7 +194,7 @@ def _scale_of_y(arrays: Arrays) -> Any:
 def conclude(arrays: Arrays, model: Model, stacklevel: int) -> Fit:
     """Make the result, and warn once if it is deficient."""
     fit = (Fit if model["degree"] < 0 else PolynomialFit)(arrays, model)
-    if arrays["nobs"].ndim == 0 and not arrays["nobs"]:
+    if not (arrays["nobs"].ndim or arrays["nobs"]):
         raise ValueError("there are no rows to fit, once gaps and zero weights are left out")
     if "unidentified" in arrays:
         flags = arrays["unidentified"].reshape(-1, arrays["unidentified"].shape[-1])

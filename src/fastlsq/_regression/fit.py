@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from fastlsq._entry.spread import spread
 from fastlsq._inference import bounds, two_sided_p
 from fastlsq._intake import Array, take_points
 from fastlsq._regression.keys import positions_of
@@ -29,7 +30,7 @@ def statistic(method: Callable[[Any], Any]) -> "cached_property[Any]":
     return cached_property(compute)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Fit(Stored):
     """One regression, or many. It keeps no reference to the data.
 
@@ -42,6 +43,10 @@ class Fit(Stored):
     # columns span one. The model holds the options, and the labels of the columns and the fits.
     _arrays: dict[str, Array]
     _model: dict[str, Any]
+
+    def __init__(self, arrays: dict[str, Array], model: dict[str, Any]) -> None:
+        fields = self.__dict__  # several times quicker than a frozen dataclass's own way
+        fields["_arrays"], fields["_model"] = arrays, model
 
     def _get(self, name: str, absent: Any = None) -> Any:
         """An array with all the fits' axes, in a shape that broadcasts."""
@@ -66,18 +71,18 @@ class Fit(Stored):
             array = self._get(name)
             own = array.shape[len(self.shape) :]
             whole = np.broadcast_to(array, self.shape + own)
-            arrays[name] = freeze(np.array(whole[key + (slice(None),) * len(own)]))
+            arrays[name] = np.array(whole[key + (slice(None),) * len(own)], order="C")
         if "exponents" in arrays:  # each fit keeps its own target's
             chosen = [np.broadcast_to(e, self.shape)[key] for e in self._exponents[1:]]
             kept = arrays["exponents"][..., : self._predictors]
-            arrays["exponents"] = np.concatenate([kept, np.stack(chosen, axis=-1)], axis=-1)
+            arrays["exponents"] = np.concatenate([kept, np.stack(chosen, axis=-1)], axis=-1).copy()
         model = {**self._model, "groups": None, "index": None, "targets": None}
         if len(key) == 1 and arrays["rss"].ndim == len(self.shape):
             model["targets"] = self._model["targets"] if len(self.shape) > 1 else None
             for labels in "groups", "index":
                 if self._model.get(labels) is not None:
                     model[labels] = self._model[labels][key[0]]
-        return type(self)(arrays, model)
+        return type(self)(freeze(arrays), model)
 
     @property
     def coef(self) -> Array:
@@ -178,18 +183,16 @@ class Fit(Stored):
     @cached_property
     def _root(self) -> Array:
         """Rows whose outer products sum to the working coefficients' covariance."""
-        if self.cov_type is None:
+        kind = self.cov_type
+        if kind is None:
             raise ValueError("this fit was made with cov=None; pass cov='classical' for inference")
         if "root" not in self._arrays:
             return np.full((*self.shape, 1, self._arrays["inner"].shape[-1]), np.nan)
-        nobs, kind = np.asarray(self.nobs), self.cov_type
-        factor = self._get("rss") / self._freedom if kind == "classical" else 1 + 0 * self._freedom
-        if kind == "hc1":
-            factor = nobs / self._freedom
+        factor = {"classical": self._get("rss"), "hc1": self.nobs}.get(kind, self._freedom)
         if kind == "cluster":
             count = np.where(self._get("clusters") > 1, self._get("clusters"), np.nan)
-            factor = count / (count - 1) * (nobs - 1) / self._freedom
-        root = self._get("root") * np.sqrt(factor)[..., None, None]
+            factor = count / (count - 1) * (self.nobs - 1)
+        root = self._get("root") * np.sqrt(factor / self._freedom)[..., None, None]
         if kind == "classical":
             return root
         meat = self._get("meat")
@@ -197,33 +200,23 @@ class Fit(Stored):
         values = np.maximum(values, 0) + 0 * meat.sum(axis=-1)
         return (vectors * np.sqrt(values)[..., None, :]).swapaxes(-1, -2) @ root
 
-    def _from_working(self, rows: Array) -> tuple[Array, Array]:
-        """Map rows of working coefficients to the caller's, which are these times 2**exponents."""
-        exponents = self._exponents[0]
-        if self._model["intercept"]:
-            intercepts = rows[..., :1] - rows[..., 1:] @ self._get("shift")[..., None]
-            rows = np.concatenate([intercepts, rows[..., 1:]], axis=-1)
-            exponents = np.insert(exponents, 0, 0, axis=-1)
-        return rows, exponents
-
-    @cached_property
-    def _coefficient_root(self) -> tuple[Array, Array]:
-        rows, exponents = self._from_working(self._root)
-        unknown = self._get("unidentified", np.array([False]))[..., None, :]
-        return np.where(unknown, np.nan, rows), exponents - self._exponents[1][..., None]
+    def _spread(self, whole: bool) -> Array:
+        """The standard errors, or a whole root of the covariance."""
+        arrays, model = self._arrays, self._model
+        classical = model["cov"] == "classical" and "root" in arrays
+        root = arrays["root"] if classical else np.ascontiguousarray(self._root)
+        return spread(arrays, root, model["intercept"], classical, whole)
 
     @statistic
     def cov(self) -> Any:
         """The coefficients' covariance matrix, of the kind in `cov_type`."""
-        rows, exponents = self._coefficient_root
-        products = rows.swapaxes(-1, -2) @ rows
-        return np.ldexp(products, exponents[..., None] + exponents[..., None, :])
+        rows = self._spread(True)
+        return rows.swapaxes(-1, -2) @ rows
 
-    @statistic
-    def stderr(self) -> Any:
+    @cached_property
+    def stderr(self) -> Array:
         """The standard errors. NaN for a coefficient that the data cannot identify."""
-        rows, exponents = self._coefficient_root
-        return np.ldexp(np.sqrt(np.einsum("...ij,...ij->...j", rows, rows)), exponents)
+        return self._spread(False)
 
     @statistic
     def tvalues(self) -> Any:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._entry.keys import number_objects, number_words, sort_rows
+from fastlsq._entry.keys import number_objects, number_words, renumber_rows, sort_rows
 from fastlsq._intake import Array, Data, as_frame, is_null
 from fastlsq._stored import freeze
 
@@ -12,10 +12,15 @@ from fastlsq._stored import freeze
 class Keys(NamedTuple):
     data: Data  # its values are each row's code; a row with no key has the last code, len(labels)
     labels: Array  # sorted
+    sizes: Array  # the rows with each code
 
     @property
     def codes(self) -> Array:
         return self.data.array()
+
+    def keyed_rows(self) -> Array | None:
+        """The rows that have a key; None if all do."""
+        return np.flatnonzero(self.codes < len(self.labels)) if self.sizes[-1] else None
 
 
 def _number_array(keys: Array) -> tuple[Array, Array]:
@@ -84,12 +89,12 @@ def take_keys(source: Any, name: str, missing: str | None) -> Keys:
         raise TypeError(f"the keys in {name} cannot be sorted: {error}") from None
     renumber = np.full(len(labels) + 1, len(known))  # the last entry serves the code -1
     renumber[known] = np.arange(len(known))
-    codes = renumber.take(codes)
-    if missing != "drop" and len(codes) and codes.max() == len(known):
+    sizes = renumber_rows(codes, renumber, len(known) + 1)
+    if missing != "drop" and sizes[-1]:
         hint = "; pass missing='drop' to leave such rows out" if missing else ""
         raise ValueError(f"{name} has no key in row {codes.argmax()}{hint}")
     titles = None if title in (None, "") else (title,)
-    return Keys(Data(name, codes, codes.shape, titles, index), freeze(labels[known]))
+    return Keys(Data(name, codes, codes.shape, titles, index), freeze(labels[known]), sizes)
 
 
 def rows_by_key(keys: Keys, index: Array | None = None) -> tuple[Array, Array]:
@@ -97,9 +102,11 @@ def rows_by_key(keys: Keys, index: Array | None = None) -> tuple[Array, Array]:
 
     Rows with no key are left out.
     """
-    codes = keys.codes if index is None else keys.codes.take(index)
-    starts = np.zeros(len(keys.labels) + 2, np.intp)
-    np.cumsum(np.bincount(codes, minlength=len(keys.labels) + 1), out=starts[1:])
+    codes, sizes = keys.codes, keys.sizes
+    if index is not None:
+        codes = codes.take(index)
+        sizes = np.bincount(codes, minlength=len(sizes))
+    starts = np.cumsum(np.append(0, sizes))
     order = sort_rows(codes, starts.copy())[: starts[-2]]
     return order if index is None else index.take(order), starts[:-1]
 

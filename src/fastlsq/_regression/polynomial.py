@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastlsq._intake import Array, take_points
-from fastlsq._regression.fit import Fit, statistic
+from fastlsq._regression.fit import Fit
+from fastlsq._stored import freeze
 
 
 class PolynomialFit(Fit):
@@ -28,10 +29,10 @@ class PolynomialFit(Fit):
         return 1
 
     def _with_constant(self, terms: Array, value: float) -> Array:
-        return terms if self._model["intercept"] else np.insert(terms, 0, value, axis=-1)
+        return terms if self._model["intercept"] else freeze(np.insert(terms, 0, value, axis=-1))
 
-    @statistic
-    def coef(self) -> Any:  # type: ignore[override]
+    @property
+    def coef(self) -> Array:
         """In rising powers, ``degree + 1`` of them. Without an intercept the first is 0."""
         return self._with_constant(self._arrays["coef"], 0)
 
@@ -42,22 +43,8 @@ class PolynomialFit(Fit):
         powers = (f"{x}^{power}" for power in range(2, self.degree + 1))
         return ("intercept", str(x), *powers)[: self.degree + 1]
 
-    def _from_working(self, rows: Array) -> tuple[Array, Array]:
-        # Clenshaw's recurrence, run on polynomials in x over about its range, which stay in range.
-        stretch, extra = np.frexp(self._get("stretch")[..., None])
-        shift, stretch = np.ldexp(self._get("shift"), extra)[..., None], stretch[..., None]
-        powers = later = np.zeros_like(rows)
-        for j in reversed(range(rows.shape[-1])):
-            times_t = (np.insert(powers[..., :-1], 0, 0, axis=-1) - shift * powers) * stretch
-            powers, later = times_t * (2 if j else 1) - later, powers
-            powers[..., 0] += rows[..., j]
-        power = np.arange(self.degree + 1)
-        return powers, self._exponents[0] * power + extra * (power - 1 + self._model["intercept"])
-
-    @cached_property
-    def _coefficient_root(self) -> tuple[Array, Array]:
-        rows, exponents = Fit._coefficient_root.func(self)
-        return self._with_constant(rows, np.nan), exponents
+    def _spread(self, whole: bool) -> Array:
+        return self._with_constant(super()._spread(whole), np.nan)
 
     def _points(self, X: Any) -> tuple[Array, tuple[int, ...]]:
         points = take_points(X, "x", 1, self._model["labels"], self._model["missing"])

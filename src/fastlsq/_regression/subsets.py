@@ -27,12 +27,12 @@ from fastlsq._regression.estimate import (
     describe,
     estimate,
     join,
-    members,
+    labels_of,
     open_fits,
     solve_directly,
 )
 from fastlsq._regression.fit import Fit
-from fastlsq._regression.keys import Keys, rows_by_key, take_keys
+from fastlsq._regression.keys import rows_by_key, take_keys
 from fastlsq._stored import freeze
 
 
@@ -73,13 +73,18 @@ def regress_groups(
     (['a', 'b'], [[5.0, -1.0], [1.0, 2.0]])
     """
     design, targets, row_weights = _take_table(X, y, weights)
-    model = describe(design, targets, intercept, ridge, cov, missing, workers)
+    model = describe(intercept, -1, ridge, cov, missing, workers) | labels_of(design, targets)
     solve, cluster_keys = take_error_structure(design, weights, sigma, clusters, model)
     keys = take_keys(groups, "groups", missing)
     check_rows(design.shape[0], design, targets, keys.data)
     model |= {"groups": keys.labels, "axis": str((keys.data.labels or ["group"])[0])}
 
-    problems = _table_problems(design, targets, row_weights, cluster_keys)
+    problems = _table_problems(design, targets, row_weights)
+    if cluster_keys is not None:
+        # A cluster's part of each group is a cluster of its own, so a group's codes are a run.
+        pairs = keys.codes * (len(cluster_keys.labels) + 1) + cluster_keys.codes
+        problems.index = cluster_keys.keyed_rows()
+        problems.clusters = take_keys(pairs, "clusters", None).codes
     problems.index, starts = rows_by_key(keys, problems.index)
     sizes = np.diff(starts)
     # NumPy sorts 16-bit integers in linear time.
@@ -132,7 +137,7 @@ def regress_rolling(
     array([nan,  1.,  3.,  5.])
     """
     design, targets, row_weights = _take_table(X, y, weights)
-    model = describe(design, targets, intercept, ridge, cov, missing, workers)
+    model = describe(intercept, -1, ridge, cov, missing, workers) | labels_of(design, targets)
     solve, keys = take_error_structure(design, weights, sigma, clusters, model)
     rows = design.shape[0]
     model |= {"axis": "row", "index": targets.index if design.index is None else design.index}
@@ -149,16 +154,18 @@ def regress_rolling(
 
     def by_rows(problems: Problems, model: Model) -> Arrays:
         ends = np.arange(1, rows + 1)
-        windows = replace(problems, index=None, ranges=(np.maximum(ends - length, 0), ends, None))
-        if keys is None:
-            return _blank_short(solve(windows, model), least)
-        each = [replace(one, index=rows_by_key(keys, one.index)[0]) for one in members(windows)]
-        return _blank_short(join([solve(one, model) for one in each], (rows,)), least)
+        starts = np.maximum(ends - length, 0)
+        if problems.index is not None:
+            starts, ends = problems.index.searchsorted([starts, ends])
+        order = (ends - starts).argsort(kind="stable")
+        return _blank_short(solve(replace(problems, ranges=(starts, ends, order)), model), least)
 
     summaries_do = solve is solve_directly and model["cov"] in (None, "classical")
     if log_decay and not summaries_do:
         raise ValueError("halflife cannot be combined with sigma or a robust covariance")
-    problems = _table_problems(design, targets, row_weights, keys)
+    problems = _table_problems(design, targets, row_weights)
+    if keys is not None:
+        problems.index, problems.clusters = keys.keyed_rows(), keys.codes
     given = design, targets, row_weights
     return _fit(problems, model, by_summaries if summaries_do else by_rows, given, True, True)
 
@@ -167,7 +174,7 @@ def _blank_short(arrays: Arrays, least: int) -> Arrays:
     short = arrays["nobs"] < least
     for name, blank in {"coef": np.nan, "inner": np.nan, "rss": np.nan, "rank": 0}.items():
         if name in arrays:
-            arrays[name] = np.where(short, blank, arrays[name].T).T
+            arrays[name] = np.where(short, blank, arrays[name].T).T.copy()
     if "unidentified" in arrays:
         flags = arrays.pop("unidentified") & ~short[:, None]
         arrays |= {"unidentified": flags} if flags.any() else {}
@@ -184,14 +191,9 @@ def _take_table(X: Any, y: Any, weights: Any) -> tuple[Data, Data, Data | None]:
     return design, targets, take_row_weights(weights, design, targets)
 
 
-def _table_problems(
-    design: Data, targets: Data, weights: Data | None, clusters: Keys | None
-) -> Problems:
+def _table_problems(design: Data, targets: Data, weights: Data | None) -> Problems:
     w = None if weights is None else weights.array()
-    problems = Problems(design.values, targets.values, w, targets.ndim == 1)
-    if clusters is not None:
-        problems.index, problems.clusters = rows_by_key(clusters)[0], clusters.codes
-    return problems
+    return Problems(design.values, targets.values, w, targets.ndim == 1)
 
 
 def _fit(

@@ -1,0 +1,1 @@
+"""Jobs on which we are timed beside other libraries. Run them with `make compare`."""
