@@ -10,10 +10,12 @@ from fastlsq._regression.fit import Fit
 from fastlsq._regression.polynomial import PolynomialFit
 from fastlsq._regression.subsets import regress_groups, regress_rolling
 from fastlsq._solution import Solution
+from fastlsq._streaming.accumulator import Accumulator
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "Factorization",
     "Fit",
     "LocalFit",

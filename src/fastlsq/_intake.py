@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import sys
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -120,6 +121,16 @@ def _numeric(source: Any, what: str, times: bool) -> Array:
     raise TypeError(f"{what} must hold numbers; found {found}")
 
 
+def is_sparse(source: Any) -> bool:
+    """Without importing `scipy.sparse`, which whoever has a sparse matrix has done."""
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and module.issparse(source)
+
+
+def is_dask(source: Any) -> bool:
+    return type(source).__module__.startswith("dask")
+
+
 def as_frame(source: Any) -> Any:
     """The narwhals view of a data frame or series, and None for anything else."""
     if isinstance(source, np.ndarray | list | tuple | range | float | int):
@@ -169,6 +180,9 @@ def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = Fals
     """Read one argument. With `times`, dates and durations are accepted, as seconds."""
     if readable(source):
         return Data(name, source, source.shape)
+    if is_sparse(source) or is_dask(source):
+        kind = "a sparse matrix" if is_sparse(source) else "a Dask collection"
+        raise TypeError(f"{name} cannot be {kind} here; convert it to a NumPy array")
     frame = as_frame(source)
     if frame is not None:
         data = _from_frame(frame, name, times)
@@ -222,14 +236,9 @@ def take_points(
 
     If the model and the rows both come from frames, columns are matched by name.
     """
-    frame = as_frame(source) if labels is not None else None
-    if labels is not None and hasattr(frame, "columns"):
-        absent = [label for label in labels if label not in frame.columns]
-        if absent:
-            raise ValueError(f"{name} lacks the columns {absent}, which the fit was made with")
-        source = frame[:, [frame.columns.index(label) for label in labels]].to_native()
-    elif labels is not None and columns > 1 and set(labels) <= set(_row_labels(frame)):
+    if labels is not None and columns > 1 and set(labels) <= set(_row_labels(source)):
         source = source.loc[list(labels)]  # one row of a pandas frame
+    source = source.toarray() if is_sparse(source) else select_columns(source, name, labels)
     data = take(source, name, times=True)
     points = data.floats()
     if columns == 1 and (points.ndim < 2 or points.shape[-1] != 1):
@@ -241,8 +250,20 @@ def take_points(
     return points
 
 
-def _row_labels(series: Any) -> Any:
-    return getattr(series.to_native(), "index", ()) if series is not None else ()
+def _row_labels(source: Any) -> Any:
+    return source.index if hasattr(source, "loc") and source.ndim == 1 else ()
+
+
+def select_columns(source: Any, name: str, labels: tuple[Hashable, ...] | None) -> Any:
+    """Of a frame, the columns with these labels in this order. Anything else passes through."""
+    frame = as_frame(source) if labels is not None else None
+    if labels is None or not hasattr(frame, "columns") or tuple(frame.columns) == labels:
+        return source
+    positions = {label: position for position, label in enumerate(frame.columns)}
+    absent = [label for label in labels if label not in positions]
+    if absent:
+        raise ValueError(f"{name} lacks the columns {absent}, which the fit was made with")
+    return frame[:, [positions[label] for label in labels]].to_native()
 
 
 def positive_number(value: Any, name: str) -> float:

@@ -8,13 +8,14 @@ import numpy as np
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._errors import BadValueError
-from fastlsq._intake import Array, Data, check_rows, Missing, explain_bad_value, take, take_row_weights, take_weights
+from fastlsq._intake import Array, Data, check_rows, Missing, explain_bad_value, is_dask, is_sparse, take, take_row_weights, take_weights
 from fastlsq._problems import arrange
 from fastlsq._solution import Solution
 from fastlsq._stacked import invert_stack, real_form, solve_stack
 from fastlsq._stored import check_format, freeze
+from fastlsq._streaming.dask import lstsq_dask
 
-Method = Literal["auto", "cholesky", "qr", "svd"]
+Method = Literal["auto", "cholesky", "qr", "svd", "sketch", "sketch_only", "augmented", "iterative"]
 
 
 def lstsq(
@@ -34,7 +35,7 @@ def lstsq(
 
     Parameters
     ----------
-    A : (m, n) or (..., m, n) array_like, or data frame
+    A : (m, n) or (..., m, n) array_like, data frame, sparse matrix or Dask array
         Real or complex. It is read in place and never changed. Leading axes make a stack.
     b : (..., m) or (..., m, k) array_like
         One right-hand side, or one in each column. A stack may share a vector.
@@ -42,8 +43,10 @@ def lstsq(
         Multiply the squared residuals. Zero removes a row.
     ridge : float
         The penalty on the squared norm of `x`.
-    method : {"auto", "cholesky", "qr", "svd"}
-        "auto" takes the cheapest route that is accurate.
+    method : str
+        "auto" takes the cheapest route that is accurate. For a dense matrix the others are
+        "cholesky", "qr", "svd", "sketch" and the approximate "sketch_only". For a sparse one they
+        are "cholesky", "augmented", "iterative" and "sketch".
     rcond : float, optional
         As in NumPy: singular values of the unscaled `A` below this share of the largest count as
         zero. By default rank is judged on scaled columns, so that it does not depend on units.
@@ -72,6 +75,13 @@ def lstsq(
             return solution
     except BadValueError:
         pass  # the general path names it
+    if is_sparse(A):
+        from fastlsq._sparse.problem import lstsq_sparse  # which imports scipy.sparse
+
+        return lstsq_sparse(A, b, weights, ridge, method, rcond, missing, workers)
+    if is_dask(A) or is_dask(b) or is_dask(weights):
+        check_options(missing, workers, ridge)
+        return lstsq_dask(A, b, weights, ridge, method, rcond, missing, workers)
     design, targets = _take_design(A), take(b, "b", complex_ok=True)
     row_weights = take_weights(weights)
     problems = arrange(design, targets, row_weights, missing)
@@ -79,11 +89,13 @@ def lstsq(
         if problems.strides is not None:
             return solve_stack(design, targets, row_weights, ridge, method, rcond, missing, workers)
         is_complex = design.is_complex
+        matrix = _halves(design.array()) if is_complex else design.values
+        right, w = _real_targets(is_complex, targets), problems.weights
+        if is_complex and method in ("sketch", "sketch_only"):  # the sketch reads real rows only
+            matrix, right = real_form(design.array()), np.concatenate(right)
+            w = None if w is None else np.tile(w, 2)
         real = dense.lstsq(
-            _halves(design.array()) if is_complex else design.values,
-            _real_targets(is_complex, targets),
-            *(problems.weights, ridge, method, rcond, missing, workers),
-            *_result_form(design, targets),
+            matrix, right, w, ridge, method, rcond, missing, workers, *_result_form(design, targets)
         )
     except BadValueError:
         raise explain_bad_value(

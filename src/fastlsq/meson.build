@@ -1,15 +1,15 @@
 # Modules by layer. Each layer imports only from those before it.
 vector_modules = [  # built once per instruction set
   'tiles', 'products', 'compensated', 'proxies', 'neighbours', 'direct', 'batches', 'lanes',
-  'stacks', 'windows',
+  'stacks', 'windows', 'embedding',
 ]
 modules = {
   '_kernels': ['cpu'],
   '_core': [
     'pool', 'lapack', 'sweep', 'basis', 'reduce', 'factor', 'refine', 'echelon', 'rank', 'wide',
-    'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling',
+    'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling', 'sketch',
   ],
-  '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread'],
+  '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread', 'sparse'],
 }
 
 instruction_sets = {'baseline': []}
@@ -94,13 +94,24 @@ py.install_sources(
   '_regression/correlated.py',
   '_regression/estimate.py',
   '_regression/fit.py',
+  '_regression/gram.py',
   '_regression/keys.py',
   '_regression/polynomial.py',
   '_regression/report.py',
   '_regression/subsets.py',
   '_solution.py',
+  '_sparse/__init__.py',
+  '_sparse/inverses.py',
+  '_sparse/ladder.py',
+  '_sparse/problem.py',
+  '_sparse/regression.py',
+  '_sparse/system.py',
   '_stacked.py',
   '_stored.py',
+  '_streaming/__init__.py',
+  '_streaming/accumulator.py',
+  '_streaming/dask.py',
+  '_streaming/summary.py',
   '_workers.py',
   'py.typed',
   subdir: 'fastlsq',

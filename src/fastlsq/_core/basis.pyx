@@ -284,7 +284,7 @@ cdef double column_noise(const Table* table, Py_ssize_t column, double offset) n
     while column >= block.columns:
         column -= block.columns
         block += 1
-    return _noise(FLT_EPSILON if block.dtype == FLOAT32 else DBL_EPSILON, offset)
+    return _noise(FLT_EPSILON if block.dtype == FLOAT32 else table.precision, offset)
 
 
 cdef bint has_single_precision(const Table* table) noexcept nogil:

@@ -1,5 +1,8 @@
+from fastlsq._core.lapack cimport Matrix
+from fastlsq._core.pool cimport Job
 from fastlsq._core.solver cimport Solver
 from fastlsq._core.status cimport Status
+from fastlsq._kernels.table cimport Table
 
 cdef enum Origin:
     # How the first solution was found, which sets its error.
@@ -7,4 +10,6 @@ cdef enum Origin:
     ORTHOGONAL
     TRUNCATED  # orthogonal, at less than full rank
 
+cdef Status plain_gradient(const Table* table, Matrix z, bint with_targets, Matrix gradient,
+                           double* rss, Job* job) noexcept nogil
 cdef Status polish(Solver* solver, Origin origin) noexcept nogil

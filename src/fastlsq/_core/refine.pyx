@@ -7,12 +7,12 @@ time to read A.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
 from fastlsq._core.basis cimport coefficient_errors, to_coefficients
 from fastlsq._core.factor cimport Factor, expand, project
-from fastlsq._core.lapack cimport Matrix, at, view
+from fastlsq._core.lapack cimport at, copy, view
 from fastlsq._core.status cimport ILL_CONDITIONED, NO_MEMORY, OK
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._kernels.compensated cimport add_exact_gradient
@@ -34,8 +34,10 @@ cdef double MARGIN = 1e-2
 
 cdef struct Pass:
     # Its state is the residual sums, then the gradients, then their low parts.
-    const Solver* solver
-    double* previous  # per target, the last |P'A'r|²; zero once the target is done
+    Matrix z
+    Matrix z_low
+    bint with_targets  # else the residual is of a b of zeros
+    const double* previous  # per target, the last |P'A'r|²; zero once the target is done
     Py_ssize_t ld
     Py_ssize_t low_offset
 
@@ -43,7 +45,9 @@ cdef struct Pass:
 cdef void _plain_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
                       double* scratch) noexcept nogil:
     cdef const Pass* refinement = <const Pass*>sweep.context
-    cdef Matrix z = refinement.solver.z
+    cdef Matrix z = refinement.z
+    if not refinement.with_targets:
+        memset(tile.data + z.rows * tile.ld, 0, z.columns * tile.ld * sizeof(double))
     subtract_products(tile, z.rows, z.data, z.ld, z.columns, tile.data + z.rows * tile.ld)
     add_products(tile, 0, z.rows, z.rows, z.rows + z.columns,
                  state + z.columns - z.rows * refinement.ld, refinement.ld)
@@ -54,16 +58,15 @@ cdef void _plain_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* 
 cdef void _exact_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
                       double* scratch) noexcept nogil:
     cdef const Pass* refinement = <const Pass*>sweep.context
-    cdef const Solver* solver = refinement.solver
+    cdef Matrix z = refinement.z
     cdef Py_ssize_t t
     cdef double* gradient
     cdef double squares
-    for t in range(solver.z.columns):
+    for t in range(z.columns):
         if refinement.previous[t] > 0:
-            gradient = state + solver.z.columns + t * refinement.ld
-            squares = add_exact_gradient(tile, solver.z.rows, t, at(solver.z, 0, t),
-                                         at(solver.z_low, 0, t), gradient,
-                                         gradient + refinement.low_offset)
+            gradient = state + z.columns + t * refinement.ld
+            squares = add_exact_gradient(tile, z.rows, t, at(z, 0, t), at(refinement.z_low, 0, t),
+                                         gradient, gradient + refinement.low_offset)
             if not tile.penalty:
                 state[t] += squares
 
@@ -75,6 +78,38 @@ cdef void _merge_exactly(const Sweep* sweep, double* state, double* later) noexc
         value = normalised(accumulate(twofold(state[i], state[low + i]),
                                       twofold(later[i], later[low + i])))
         state[i], state[low + i] = value.high, value.low
+
+
+cdef Sweep _residual_sweep(const Table* table, Matrix z, bint compensated,
+                           Pass* refinement) noexcept nogil:
+    cdef Py_ssize_t k = z.columns
+    refinement.z, refinement.with_targets, refinement.ld = z, True, round_up(z.rows, BLOCK)
+    refinement.low_offset = k + refinement.ld * (k if compensated else round_up(k, BLOCK))
+    cdef Sweep sweep = new_sweep(table, EXACT if compensated else WEIGHTED,
+                                 (1 + compensated) * refinement.low_offset)
+    sweep.context = refinement
+    sweep.work_per_row = z.rows * k * (20 if compensated else 2)
+    sweep.absorb = _plain_tile
+    if compensated:
+        sweep.absorb = _exact_tile
+        sweep.merge = _merge_exactly
+    return sweep
+
+
+cdef Status plain_gradient(const Table* table, Matrix z, bint with_targets, Matrix gradient,
+                           double* rss, Job* job) noexcept nogil:
+    """A'r and |r|² in working precision, for r = b - A z or for r = -A z. `gradient` may be z."""
+    cdef Arena mark = job.arena
+    cdef Pass refinement
+    cdef Sweep sweep = _residual_sweep(table, z, False, &refinement)
+    refinement.with_targets = with_targets
+    cdef double* sums = take(&job.arena, sweep.state_size)
+    cdef Status status = NO_MEMORY if job.arena.failed else run_sweep(&sweep, sums, job)
+    if status == OK:
+        memcpy(rss, sums, z.columns * sizeof(double))
+        copy(view(sums + z.columns, z.rows, z.columns, refinement.ld), gradient)
+    rewind(&job.arena, mark)
+    return status
 
 
 cdef bint _meets_promise(const Solver* solver, Py_ssize_t t, double error,
@@ -152,18 +187,8 @@ cdef Status _refine(Solver* solver, Origin origin, bint compensated, double* pre
     cdef const Factor* factor = &solver.factor
     cdef Py_ssize_t j, t, n = solver.z.rows, k = solver.z.columns, rank = factor.root.columns
     cdef Pass refinement
-    refinement.solver = solver
-    refinement.previous = previous
-    refinement.ld = round_up(n, BLOCK)
-    refinement.low_offset = k + refinement.ld * (k if compensated else round_up(k, BLOCK))
-    cdef Sweep sweep = new_sweep(&solver.table, EXACT if compensated else WEIGHTED,
-                                 (1 + compensated) * refinement.low_offset)
-    sweep.context = &refinement
-    sweep.work_per_row = n * k * (20 if compensated else 2)
-    sweep.absorb = _plain_tile
-    if compensated:
-        sweep.absorb = _exact_tile
-        sweep.merge = _merge_exactly
+    cdef Sweep sweep = _residual_sweep(&solver.table, solver.z, compensated, &refinement)
+    refinement.z_low, refinement.previous = solver.z_low, previous
     cdef double* sums = take(&solver.job.arena, sweep.state_size)
     cdef Matrix projected = view(take(&solver.job.arena, rank * k), rank, k, rank)
     if solver.job.arena.failed:

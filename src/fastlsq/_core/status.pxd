@@ -18,3 +18,5 @@ cdef enum Method:
     CHOLESKY
     QR
     SVD
+    SKETCH
+    SKETCH_ONLY

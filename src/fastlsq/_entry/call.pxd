@@ -12,6 +12,7 @@ cdef extern from *:
 cdef int check(Status status, Method method) except -1
 cdef str method_name(Method method)
 cdef Options parse_options(object method, object rcond) except *
+cdef Options without_sketch(Options options, str what) except *
 cdef double parse_ridge(object ridge) except -1
 cdef bint parse_missing(object missing) except -1
 cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) except *

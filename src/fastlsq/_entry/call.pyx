@@ -7,7 +7,7 @@ from fastlsq._core.pool cimport MAX_WORKERS, WORK_PER_TASK, job_on
 from fastlsq._core.solver cimport default_options
 from fastlsq._core.status cimport (
     CHOLESKY, DEFICIENT, ILL_CONDITIONED, INTERRUPTED, NEGATIVE_WEIGHT, NO_CONVERGENCE, NO_MEMORY,
-    NOT_FINITE, OK, OUT_OF_RANGE, TOO_LARGE,
+    NOT_FINITE, OK, OUT_OF_RANGE, SKETCH, TOO_LARGE,
 )
 from fastlsq._kernels.table cimport FLOAT32, FLOAT64, INT32, INT64, UINT8, Dtype, start_table
 
@@ -23,7 +23,8 @@ cdef extern from "numpy/arrayobject.h":
 
 cnp.import_array()
 
-cdef tuple METHODS = ("auto", "cholesky", "qr", "svd")  # in the order of the enum
+# In the order of the enum.
+cdef tuple METHODS = ("auto", "cholesky", "qr", "svd", "sketch", "sketch_only")
 
 
 cdef int check(Status status, Method method) except -1:
@@ -74,6 +75,12 @@ cdef Options parse_options(object method, object rcond) except *:
             raise ValueError(f"rcond must be finite; got {rcond}")
         if options.rcond < 0:  # as in NumPy: machine precision
             options.rcond = 2.0 ** -53
+    return options
+
+
+cdef Options without_sketch(Options options, str what) except *:
+    if options.method >= SKETCH:
+        raise ValueError(f"method={METHODS[options.method]!r} is for one lstsq, not for {what}")
     return options
 
 

@@ -3,18 +3,20 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
+from libc.float cimport FLT_EPSILON
 from libc.string cimport memset
 
 from fastlsq._core.arena cimport take
 from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution
 from fastlsq._core.lapack cimport Matrix, at, view
 from fastlsq._core.pool cimport Job
+from fastlsq._core.sketch cimport solve_or_sketch
 from fastlsq._core.solver cimport Solver
 from fastlsq._core.status cimport ILL_CONDITIONED, NO_MEMORY, Status
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._entry.call cimport (
     STACK_BYTES, check, end_job, frozen, hire, is_readable, method_name, new_array, parse_missing,
-    parse_options, parse_ridge, point_table, start_job, table_work,
+    parse_options, parse_ridge, point_table, start_job, table_work, without_sketch,
 )
 from fastlsq._kernels.products cimport subtract_products
 from fastlsq._kernels.small cimport PROMISED_ERROR, ROUNDING
@@ -53,8 +55,12 @@ cdef object _solution(const Solver* solver, bint one_target, bint single):
     return solution
 
 
-cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_target, bint single):
-    """Solve for input that has been through intake; see `point_table` for its forms."""
+cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_target, bint single,
+            bint from_single=False):
+    """Solve for input that has been through intake; see `point_table` for its forms.
+
+    With `single`, x is float32. With `from_single`, A was made from float32, whose rank it has.
+    """
     cdef char[STACK_BYTES] buffer
     cdef Solver solver
     cdef Status status
@@ -65,9 +71,11 @@ cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_targ
         point_table(&solver.table, A, b, weights, &job)
         solver.table.ridge = parse_ridge(ridge)
         solver.table.drop = parse_missing(missing)
+        if from_single:
+            solver.table.precision = FLT_EPSILON
         hire(&job, workers, table_work(&solver.table))
         with nogil:
-            status = solve(&solver)
+            status = solve_or_sketch(&solver)
         check(status, solver.options.method)
         return _solution(&solver, one_target, single)
     finally:
@@ -145,7 +153,7 @@ cdef class Factored:
         cdef Status status
         self.design = A
         self.weights = weights
-        self.solver.options = parse_options(method, rcond)
+        self.solver.options = without_sketch(parse_options(method, rcond), "factor")
         self.solver.options.needs_root = True
         if for_inverse:  # nothing refines it
             self.solver.options.gram_limit = PROMISED_ERROR / ROUNDING
@@ -187,6 +195,13 @@ cdef class Factored:
             return _solution(&solver, one_target, single)
         finally:
             end_job(&job)
+
+    def root(self):
+        """P, with P P' the pseudoinverse of A'A, for a design that needed no scaling."""
+        out = new_array(2, self.solver.rank, self.solver.table.n)
+        working_root(&self.solver, view(<double*>cnp.PyArray_DATA(out), self.solver.table.n,
+                                        self.solver.rank, self.solver.table.n))
+        return out.T
 
     def inverse(self):
         """The pseudoinverse of a real, unweighted design."""

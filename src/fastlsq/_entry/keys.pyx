@@ -4,6 +4,8 @@ cimport numpy as cnp
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp
 
+from fastlsq._kernels.vec cimport prefetch
+
 import numpy as np
 
 cnp.import_array()
@@ -112,6 +114,7 @@ def sort_rows(cnp.ndarray codes, cnp.ndarray starts):
     cdef Py_ssize_t row, rows = len(codes)
     with nogil:
         for row in range(rows):
+            prefetch(out + place[code[min(row + 16, rows - 1)]], 1, 3)
             out[place[code[row]]] = row
             place[code[row]] += 1
     return index

@@ -18,6 +18,7 @@ from fastlsq._core.status cimport AUTO, Status
 from fastlsq._entry.call cimport (
     STACK_BYTES, array_block, check, end_job, frozen, hire, indices, is_readable, new_array,
     parse_missing, parse_options, parse_ridge, point_table, start_job, table_work,
+    without_sketch,
 )
 from fastlsq._kernels.results cimport Results
 from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
@@ -192,7 +193,7 @@ cdef class Fits:
         """The fields of a `Solution`, with a code for the method. For an inverse, the root too."""
         cdef Results* results = &self.results
         cdef Py_ssize_t k = self.batch.table.targets
-        self.batch.options = parse_options(method, rcond)
+        self.batch.options = without_sketch(parse_options(method, rcond), "many problems at once")
         results.coef = self._doubles("x", self.batch.table.n, -1 if one_target else k)
         results.coefficient_stride, results.target_stride = k, 1
         results.rss = self._doubles("rss", -1 if one_target else k)

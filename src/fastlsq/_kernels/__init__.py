@@ -13,7 +13,7 @@ from fastlsq._kernels.cpu import supported
 _LEVELS = ("baseline", "avx2", "avx512")
 # Each comes after those that it cimports.
 _MODULES = (
-    *("tiles", "products", "compensated"),
+    *("tiles", "products", "compensated", "embedding"),
     *("lanes", "stacks", "windows"),
     *("proxies", "neighbours", "direct", "batches"),
 )

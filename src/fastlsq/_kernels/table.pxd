@@ -51,7 +51,7 @@ cdef struct Table:
     bint intercept  # working column 0 is constant and is never penalised
     bint polynomial
     bint prepared  # the blocks hold the working columns themselves, the constant included
-    double precision  # of the numbers that a prepared table was made from
+    double precision  # of the numbers that the table's float64 was made from
     bint drop  # leave out the rows that are not finite
     double ridge
     Basis basis

@@ -10,6 +10,8 @@ from fastlsq._intake import (
     Missing,
     check_rows,
     explain_bad_value,
+    is_dask,
+    is_sparse,
     take,
     take_weights,
     whole_number,
@@ -20,6 +22,7 @@ from fastlsq._regression.estimate import Model, Solve, conclude, describe, estim
 from fastlsq._regression.fit import Fit
 from fastlsq._regression.keys import Keys, take_keys
 from fastlsq._regression.polynomial import PolynomialFit
+from fastlsq._streaming.dask import regress_dask
 
 Covariance = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"] | None
 
@@ -44,7 +47,7 @@ def regress(
 
     Parameters
     ----------
-    X : (m,), (m, p) or (..., m, p) array_like, or data frame
+    X : (m,), (m, p) or (..., m, p) array_like, data frame, sparse matrix or Dask collection
         The predictors, without a column of ones. Dates count as seconds since 1970. Leading axes
         make a stack of fits.
     y : (..., m) or (..., m, k) array_like
@@ -176,6 +179,12 @@ def _fit(
                 return conclude(arrays, model, 3)
         except BadValueError:
             pass  # the general path names it
+    if degree < 0 and is_sparse(X):
+        from fastlsq._sparse.regression import regress_sparse  # which imports scipy.sparse
+
+        return regress_sparse(X, y, weights, sigma, clusters, model)
+    if degree < 0 and (is_dask(X) or is_dask(y) or is_dask(weights)):
+        return regress_dask(X, y, weights, sigma, clusters, model)
     design, targets = _take_design(X, degree >= 0), take(y, "y")
     model |= labels_of(design, targets)
     row_weights = take_weights(weights)

@@ -9,13 +9,14 @@ import numpy as np
 
 from fastlsq._entry.spread import spread
 from fastlsq._inference import bounds, two_sided_p
-from fastlsq._intake import Array, take_points
+from fastlsq._intake import Array, is_sparse, take_points
+from fastlsq._regression.gram import root_from_gram
 from fastlsq._regression.keys import positions_of
 from fastlsq._regression.report import Summary, summarise, to_frame
 from fastlsq._stored import Stored, freeze
 
 # The arrays that have an axis for the targets, where one design has several.
-PER_TARGET = ("coef", "rss", "tss", "inner", "meat")
+PER_TARGET = ("coef", "rss", "tss", "inner", "basic", "meat")
 
 
 def statistic(method: Callable[[Any], Any]) -> "cached_property[Any]":
@@ -40,7 +41,7 @@ class Fit(Stored):
     """
 
     # The arrays are described in `_kernels/results.pxd`; `constant` is added for a design whose
-    # columns span one. The model holds the options, and the labels of the columns and the fits.
+    # columns span one, and `basic`, the solution on the root's columns, for a sparse one. The model holds the options, and the labels of the columns and the fits.
     _arrays: dict[str, Array]
     _model: dict[str, Any]
 
@@ -186,6 +187,8 @@ class Fit(Stored):
         kind = self.cov_type
         if kind is None:
             raise ValueError("this fit was made with cov=None; pass cov='classical' for inference")
+        if "gram" in self._model:
+            return self._with_root._root
         if "root" not in self._arrays:
             return np.full((*self.shape, 1, self._arrays["inner"].shape[-1]), np.nan)
         factor = {"classical": self._get("rss"), "hc1": self.nobs}.get(kind, self._freedom)
@@ -200,9 +203,18 @@ class Fit(Stored):
         values = np.maximum(values, 0) + 0 * meat.sum(axis=-1)
         return (vectors * np.sqrt(values)[..., None, :]).swapaxes(-1, -2) @ root
 
+    @cached_property
+    def _with_root(self) -> "Fit":
+        """A sparse fit keeps its Gram matrix until the dense root is wanted."""
+        model, ranks = dict(self._model), self._arrays["rank"]
+        root = root_from_gram(model.pop("gram"), int(ranks.max(initial=0)))
+        return Fit(self._arrays | {"root": np.tile(root, (*ranks.shape, 1, 1))}, model)
+
     def _spread(self, whole: bool) -> Array:
         """The standard errors, or a whole root of the covariance."""
         arrays, model = self._arrays, self._model
+        if "gram" in model:
+            return self._with_root._spread(whole)
         classical = model["cov"] == "classical" and "root" in arrays
         root = arrays["root"] if classical else np.ascontiguousarray(self._root)
         return spread(arrays, root, model["intercept"], classical, whole)
@@ -247,9 +259,11 @@ class Fit(Stored):
         first = np.arange(self._root.shape[-1]) < self._model["intercept"]
         untested = self._get("constant_column", first)
         slopes = np.where(untested.sum(axis=-1) == self._constant, slopes, np.nan)
-        lengths = np.where(untested, np.inf, np.linalg.norm(self._root, axis=-2))
+        lengths = np.linalg.norm(self._root, axis=-2)
+        lengths = np.where(untested | (lengths == 0), np.inf, lengths)
         inverse = np.linalg.pinv(np.nan_to_num(self._root / lengths[..., None, :]), rcond=1e-7)
-        scaled = np.ldexp(self._get("inner"), self._exponents[1][..., None]) / lengths
+        scaled = np.ldexp(self._get("basic", self._get("inner")), self._exponents[1][..., None])
+        scaled /= lengths
         return np.sum((scaled[..., None, :] @ inverse) ** 2, axis=(-1, -2)) / slopes
 
     @statistic
@@ -313,6 +327,12 @@ class Fit(Stored):
         if groups is not None:
             fits, stacked = self._by_group(X, groups)
             return fits.predict(stacked)[..., 0]
+        if is_sparse(X) and X.shape[1:] == (self._predictors,) and self._model["degree"] < 0:
+            coef, first = self.coef.reshape(-1, self.coef.shape[-1]), self._model["intercept"]
+            means = (X @ coef[:, first:].T).T + first * coef[:, :1]
+            if self._model["missing"] != "drop" and not np.isfinite(X.tocsr().data).all():
+                raise ValueError("X has NaN or infinity")
+            return means.reshape(*self.shape, -1)
         points, shape = self._points(X)
         return self._mean(self._working_rows(points)).reshape(shape)[()]
 

@@ -1,0 +1,230 @@
+"""Least squares through a random sketch S of the rows.
+
+S keeps the length of every vector in the range of [A b] to within a factor near 1. So the dense
+ladder, run on S [A b], gives the rank, a first solution, and a root P that makes A P well
+conditioned. Conjugate gradients on A P then converge at a rate of sqrt(n / sketch rows) a pass.
+One such solve is only forward stable. A second, on the fresh residual, is backward stable: this
+is SPIR, of Epperly, Meier and Nakatsukasa.
+"""
+
+from libc.float cimport FLT_EPSILON
+from libc.math cimport sqrt
+from libc.string cimport memcpy, memset
+
+from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
+from fastlsq._core.basis cimport has_single_precision, rescale, start_basis
+from fastlsq._core.factor cimport expand, project
+from fastlsq._core.ladder cimport solve
+from fastlsq._core.lapack cimport Matrix, at, copy, view
+from fastlsq._core.pool cimport Job
+from fastlsq._core.refine cimport plain_gradient
+from fastlsq._core.status cimport (
+    AUTO, CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, SKETCH, SKETCH_ONLY,
+)
+from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
+from fastlsq._kernels.embedding cimport PANEL_COLUMNS, SIGNS_PER_ROW, embed_tile
+from fastlsq._kernels.small cimport (
+    LARGEST_SQUARE, ROUNDING, SMALLEST_SQUARE, STIFF_INFLATION, dot,
+)
+from fastlsq._kernels.table cimport (
+    STORED, WEIGHTED, Block, Table, Tile, block_of, prepare_table, stored_columns,
+)
+from fastlsq._kernels.vec cimport round_up
+
+cdef enum:
+    FEWEST_ROWS = 256  # a sketch of a few columns is otherwise too often unlucky
+    MOST_PASSES = 100  # a sketch of 4 n rows needs 53
+    # From this shape on the sketch was measured ahead of QR: see the benchmarks.
+    AUTO_COLUMNS = 400
+    AUTO_ROWS_PER_COLUMN = 40
+
+
+cdef Py_ssize_t sketch_rows(Py_ssize_t rows, Py_ssize_t n) noexcept nogil:
+    """More rows save passes over A, and cost a larger QR. The taller A is, the more that pays."""
+    cdef double factor = min(max(sqrt(600.0 * rows) / max(n, 1), 4), 12)
+    return round_up(max(<Py_ssize_t>(factor * n), FEWEST_ROWS), SIGNS_PER_ROW)
+
+
+cdef void _embed(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
+                 double* scratch) noexcept nogil:
+    embed_tile(tile, first, sweep.state_size // (SIGNS_PER_ROW * PANEL_COLUMNS), state)
+
+
+cdef void _keep_weights(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
+                        double* scratch) noexcept nogil:
+    memcpy(<double*>sweep.context + first, tile.weights,
+           min(tile.rows, sweep.table.rows - first) * sizeof(double))
+
+
+cdef Status _sketch(const Table* table, Matrix out, Job* job) noexcept nogil:
+    """A panel of columns at a time, so that its part of the sketch stays in cache."""
+    cdef Arena mark = job.arena
+    cdef Block[PANEL_COLUMNS] blocks
+    cdef Table panel = table[0]
+    cdef Py_ssize_t first, i, j, width = out.columns, b = 0, skipped = 0
+    cdef double* state = take(&job.arena, out.rows * PANEL_COLUMNS)
+    cdef double* weights = take(&job.arena, table.rows * table.drop)
+    cdef Sweep sweep = new_sweep(table, STORED, 1)
+    cdef Status status = NO_MEMORY if job.arena.failed else OK
+    if status == OK and table.drop:  # a panel cannot see the gaps in the others
+        sweep.penalty, sweep.context, sweep.absorb = False, weights, _keep_weights
+        status = run_sweep(&sweep, state, job)
+        panel.weights = block_of(weights, 1, 1, 0)
+    panel.n = panel.predictors = PANEL_COLUMNS
+    panel.targets, panel.blocks = 0, blocks
+    cdef double[2 * PANEL_COLUMNS] basis
+    memset(basis, 0, sizeof(basis))
+    panel.basis.scale, panel.basis.shift = basis, &basis[PANEL_COLUMNS]
+    sweep = new_sweep(&panel, WEIGHTED, out.rows * PANEL_COLUMNS)
+    sweep.penalty, sweep.absorb, sweep.work_per_row = False, _embed, 64 * PANEL_COLUMNS
+    for first from 0 <= first < width by PANEL_COLUMNS:
+        panel.block_count = j = 0
+        while j < PANEL_COLUMNS:
+            blocks[panel.block_count] = table.blocks[b]
+            blocks[panel.block_count].data += skipped * table.blocks[b].column_stride
+            i = min(table.blocks[b].columns - skipped, PANEL_COLUMNS - j)
+            if first + j >= width:  # the last panel is filled up with the first column
+                blocks[panel.block_count] = table.blocks[0]
+                blocks[panel.block_count].column_stride, i = 0, PANEL_COLUMNS - j
+            blocks[panel.block_count].columns = i
+            panel.block_count += i > 0
+            j, skipped = j + i, skipped + i
+            if skipped == table.blocks[b].columns and b + 1 < table.block_count:
+                b, skipped = b + 1, 0
+        for j in range(PANEL_COLUMNS):
+            basis[j] = table.basis.scale[first + j if first + j < width else 0]
+        if status == OK:
+            status = run_sweep(&sweep, state, job)
+        for j in range(min(width - first, PANEL_COLUMNS) if status == OK else 0):
+            for i in range(out.rows):
+                at(out, i, first + j)[0] = state[i * PANEL_COLUMNS + j]
+    rewind(&job.arena, mark)
+    return status
+
+
+cdef Status _improve(Solver* solver, const Table* table, bint first_round) noexcept nogil:
+    """Conjugate gradients on P'A'A P y = P'A'r, and then z += P y."""
+    cdef Job* job = solver.job
+    cdef Arena mark = job.arena
+    cdef Py_ssize_t i, t, n = table.n, k = table.targets, rank = solver.rank
+    cdef Matrix full = view(take(&job.arena, n * k), n, k, n)
+    cdef Matrix residual = view(take_zeros(&job.arena, 4 * rank * k + 3 * k), rank, k, rank)
+    if job.arena.failed:
+        return NO_MEMORY
+    cdef Matrix direction = view(residual.data + rank * k, rank, k, rank)
+    cdef Matrix image = view(direction.data + rank * k, rank, k, rank)
+    cdef Matrix step = view(image.data + rank * k, rank, k, rank)
+    cdef double* squares = step.data + rank * k
+    cdef double* goals = squares + k
+    cdef double* curvatures = goals + k
+    cdef double length, previous
+    cdef bint unfinished = True
+    cdef int passes = 0
+    cdef Status status = plain_gradient(table, solver.z, True, full, solver.rss, job)
+    project(&solver.factor, full, residual)
+    copy(residual, direction)
+    for t in range(k):
+        squares[t] = dot(at(residual, 0, t), at(residual, 0, t), rank)
+        goals[t] = solver.rss[t] * (solver.factor.inflation if first_round else 1)
+        for i in range(n):
+            length = at(solver.z, i, t)[0] / solver.factor.inverse_length[i]
+            goals[t] += length * length
+        goals[t] *= ROUNDING * ROUNDING / 64
+    while status == OK:
+        unfinished = False
+        for t in range(k):
+            unfinished |= squares[t] > goals[t]
+        passes += 1
+        if not unfinished or passes > MOST_PASSES:
+            break
+        _unscaled(solver, direction, full)
+        status = plain_gradient(table, full, False, full, curvatures, job)
+        project(&solver.factor, full, image)  # of minus the direction
+        for t in range(k):
+            if not squares[t] > goals[t]:
+                continue
+            length = -squares[t] / dot(at(direction, 0, t), at(image, 0, t), rank)
+            for i in range(rank):
+                at(step, i, t)[0] += length * at(direction, i, t)[0]
+                at(residual, i, t)[0] += length * at(image, i, t)[0]
+            previous, squares[t] = squares[t], dot(at(residual, 0, t), at(residual, 0, t), rank)
+            for i in range(rank):
+                at(direction, i, t)[0] = (at(residual, i, t)[0]
+                                          + squares[t] / previous * at(direction, i, t)[0])
+    _unscaled(solver, step, full)
+    for i in range(n * k):
+        solver.z.data[i] += full.data[i]
+    rewind(&job.arena, mark)
+    return ILL_CONDITIONED if status == OK and unfinished else status
+
+
+cdef inline void _unscaled(const Solver* solver, Matrix projected, Matrix out) noexcept nogil:
+    cdef Py_ssize_t i, t
+    expand(&solver.factor, projected, out)
+    for t in range(out.columns):
+        for i in range(out.rows):
+            at(out, i, t)[0] *= solver.factor.inverse_length[i]
+
+
+cdef Status _by_sketch(Solver* solver) noexcept nogil:
+    cdef Job* job = solver.job
+    cdef Table table = solver.table
+    cdef Py_ssize_t j, width = stored_columns(&table), rows = sketch_rows(table.rows, table.n)
+    cdef Matrix sketch = view(take(&job.arena, rows * width), rows, width, rows)
+    cdef Matrix unused = view(take(&job.arena, table.n * table.targets), table.n, table.targets,
+                              table.n)
+    cdef Block block = block_of(sketch.data, width, 1, rows)
+    cdef bint in_range = True, exact = solver.options.method != SKETCH_ONLY
+    cdef Status status = start_basis(&table, job)
+    if status == OK:
+        status = _sketch(&table, sketch, job)
+    for j in range(width if status == OK else 0):
+        in_range &= SMALLEST_SQUARE < dot(at(sketch, 0, j), at(sketch, 0, j), rows) < LARGEST_SQUARE
+    if not in_range:
+        status = rescale(&table, 0, job)
+        if status == OK:
+            status = _sketch(&table, sketch, job)
+    if status != OK:
+        return status
+
+    solver.table = table
+    if has_single_precision(&table):
+        solver.table.precision = FLT_EPSILON
+    prepare_table(&solver.table, &block, rows)
+    solver.options.method, solver.options.gram_limit = AUTO, 1e10
+    status = solve(solver)
+    solver.table = table
+    solver.factor.method = SKETCH if exact else SKETCH_ONLY
+    for j in range(2 if exact else 0):
+        if status == OK:
+            status = _improve(solver, &table, j == 0)
+    memset(solver.z_low.data, 0, table.n * table.targets * sizeof(double))
+    return plain_gradient(&table, solver.z, True, unused, solver.rss, job) if status == OK else status
+
+
+cdef Status solve_or_sketch(Solver* solver) noexcept nogil:
+    """The dense ladder for a real problem with no intercept, with the sketch as one more rung."""
+    cdef const Table* table = &solver.table
+    cdef Solver start = solver[0]
+    cdef Status status = ILL_CONDITIONED
+    cdef bint named = solver.options.method >= SKETCH
+    if (solver.options.method == AUTO and table.n >= AUTO_COLUMNS and table.targets == 1
+            and table.rows >= AUTO_ROWS_PER_COLUMN * table.n and table.imaginary_blocks == NULL
+            and solver.options.rcond < 0):
+        solver.options.method = CHOLESKY
+        status = solve(solver)
+        if status != ILL_CONDITIONED:
+            return status
+        solver[0] = start
+        status = _by_sketch(solver)
+        # Near the rank tolerance the sketch's distortion could decide, so leave that to QR.
+        if status == OK and solver.factor.trace > STIFF_INFLATION:
+            status = ILL_CONDITIONED
+    elif named and table.rows >= table.n > 0:
+        status = _by_sketch(solver)
+    if status != ILL_CONDITIONED:
+        return status
+    solver[0] = start
+    if named:
+        solver.options.method = AUTO
+    return solve(solver)

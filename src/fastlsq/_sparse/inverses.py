@@ -1,0 +1,157 @@
+"""The sparse methods. Each is only an approximate inverse of A'A, which `System` refines."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastlsq._entry import dense
+from fastlsq._entry.sparse import count_sketch_rows
+from fastlsq._intake import Array
+from fastlsq._sparse.system import System, Unconverged, lengths
+
+# Factors are of A'A - SHIFT I, which exists for a deficient A and whose pivots' signs count the
+# null space. It is a few hundred roundings, so these methods reach a condition of about 1e6.
+SHIFT = 1e-13
+ALPHAS = 1e-3, 1e-7, 1e-11  # each serves a condition near 1 / alpha
+LONG_ROW = 32  # entries
+MOST_SKETCH_COLUMNS = 5000  # the sketch is dense: 1.6 GB at this many
+
+
+def _factor_symmetric(upper: Any) -> tuple[Any, int]:
+    """L D L' in a fill-reducing order, and the number of negative pivots."""
+    import qdldl
+
+    try:
+        solver = qdldl.Solver(sparse.csc_matrix(upper), upper=True)
+    except (RuntimeError, ValueError) as error:
+        raise Unconverged("its factor is singular") from error
+    return solver, int(np.sum(solver.factors()[1] < 0))
+
+
+def _shift(system: System) -> float:
+    return max(SHIFT, 4 * system.noise**2)
+
+
+class Symmetric:
+    """The augmented system [[I, A], [A', shift]] [r, x] = [0, -g], factored without pivoting.
+
+    Eliminating a row of A from it adds that row's outer product to the normal equations. Short rows
+    are eliminated beforehand. Long ones would fill A'A, so they stay: "cholesky" is none staying.
+    """
+
+    def __init__(self, system: System, method: str) -> None:
+        A, self.method = system.matrix, method
+        long = np.diff(A.indptr) > (LONG_ROW if method == "augmented" else system.n)
+        self._rows = int(long.sum())
+        short = A[~long] if self._rows else A
+        upper = sparse.triu(_shift(system) * sparse.eye_array(system.n) - short.T @ short)
+        if self._rows:
+            upper = sparse.block_array([[sparse.eye_array(self._rows), A[long]], [None, upper]])
+        self._solver, rank = _factor_symmetric(upper)
+        self.nullity: int | None = system.n - rank
+
+    def __call__(self, gradient: Array, noise: Array) -> Array:
+        return _solve_augmented(self._solver, self._rows, gradient)
+
+
+class Pivoted:
+    """The whole of [[alpha I, A], [A', -shift / alpha]], factored with pivoting.
+
+    For an alpha near the smallest singular value its condition is that of A rather than of A'A.
+    Only the mildest alpha gets the shift, without which A must have full rank.
+    """
+
+    method = "augmented"
+    nullity: int | None = None
+
+    def __init__(self, system: System, alpha: float) -> None:
+        from scipy.sparse.linalg import splu
+
+        A, self._alpha, self._rows = system.matrix, alpha, system.matrix.shape[0]
+        shift = -_shift(system) / alpha * sparse.eye_array(system.n) if alpha == ALPHAS[0] else None
+        blocks = [[alpha * sparse.eye_array(self._rows), A], [A.T, shift]]
+        try:
+            self._solver = splu(sparse.block_array(blocks, format="csc"))
+        except RuntimeError as error:
+            raise Unconverged("the matrix is both deficient and ill-conditioned") from error
+
+    def __call__(self, gradient: Array, noise: Array) -> Array:
+        return _solve_augmented(self._solver, self._rows, gradient / self._alpha)
+
+
+def _solve_augmented(solver: Any, rows: int, gradient: Array) -> Array:
+    right = np.zeros((gradient.shape[1], rows + len(gradient)))
+    right[:, rows:] = -gradient.T
+    return np.column_stack([solver.solve(each)[rows:] for each in right])
+
+
+class ConjugateGradients:
+    """Preconditioned by the columns' lengths. `budget` bounds the products over all calls."""
+
+    method = "iterative"
+    nullity: int | None = None
+    _REDUCTION = 1e-8  # a call; two calls then reach full precision
+
+    def __init__(self, system: System, budget: float, hasty: bool = False) -> None:
+        """With `hasty`, give up at the first sign of slow convergence."""
+        self._system, self._budget, self._hasty = system, budget, hasty
+
+    def _to_unknowns(self, vectors: Array) -> Array:
+        return vectors
+
+    def _from_gradient(self, gradient: Array) -> Array:
+        return gradient
+
+    def __call__(self, gradient: Array, noise: Array) -> Array:
+        residual = self._from_gradient(gradient).copy()
+        direction, step = residual.copy(), np.zeros_like(residual)
+        first = squares = lengths(residual) ** 2
+        goal = np.maximum(self._REDUCTION**2 * squares, noise**2)
+        iterations = 0
+        while (active := squares > goal).any():
+            iterations += 1
+            self._budget -= 1
+            slow = self._hasty and iterations % 6 == 0 and (squares > first / 3**iterations)[active].any()
+            if self._budget < 0 or slow:
+                raise Unconverged("it converges too slowly")
+            image = self._from_gradient(self._system.gradient(self._to_unknowns(direction))[0])
+            curvature = -np.einsum("ij,ij->j", direction, image)
+            if not (curvature[active] > 0).all():
+                break
+            length = np.divide(squares, curvature, out=np.zeros_like(squares), where=active)
+            step += length * direction
+            image *= length
+            residual += image
+            previous, squares = squares, lengths(residual) ** 2
+            direction *= np.divide(squares, previous, out=np.zeros_like(squares), where=active)
+            direction += residual
+        return self._to_unknowns(step)
+
+
+class Sketched(ConjugateGradients):
+    """Preconditioned by the factor of a sparse sign embedding of the rows."""
+
+    method = "sketch"
+
+    def __init__(self, system: System) -> None:
+        if system.n > MOST_SKETCH_COLUMNS:
+            raise ValueError(
+                f"method='sketch' takes at most {MOST_SKETCH_COLUMNS} columns of a sparse matrix; "
+                f"got {system.n}"
+            )
+        super().__init__(system, np.inf)
+        rows, random = system.matrix.shape[0], np.random.default_rng(0)
+        stripe = count_sketch_rows(rows, system.n) // 8
+        targets = random.integers(stripe, size=(rows, 8)) + stripe * np.arange(8)
+        signs = random.choice([-(8**-0.5), 8**-0.5], 8 * rows)
+        embedding = sparse.csr_array((signs, targets.ravel(), 8 * np.arange(rows + 1)), (rows, 8 * stripe))
+        sketch = (embedding.T @ system.matrix).toarray()
+        self._root = dense.Factored(sketch, None, 0.0, "auto", system.noise, True).root()
+        self.nullity = system.n - self._root.shape[1]
+
+    def _to_unknowns(self, vectors: Array) -> Array:
+        return self._root @ vectors
+
+    def _from_gradient(self, gradient: Array) -> Array:
+        return self._root.T @ gradient

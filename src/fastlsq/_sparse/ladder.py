@@ -1,0 +1,183 @@
+"""Choose a sparse method, verify it, find the rank, and take the solution to minimum norm."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastlsq._entry import dense
+from fastlsq._intake import Array
+from fastlsq._sparse.inverses import ALPHAS, ConjugateGradients, Pivoted, Sketched, Symmetric
+from fastlsq._sparse.system import BACKWARD_ERROR, EPSILON, Inverse, System, Unconverged, lengths
+
+METHODS = ("auto", "cholesky", "augmented", "iterative", "sketch")
+_NULL_BASIS_VALUES = 1 << 24  # a larger null space is never written out
+_MOST_PROBES = 512
+_FEW_PROBES = 16  # beyond these, a factor is the cheaper way to count the null space
+# A factor's multiply-add costs about this much of a matrix entry in one iteration.
+_FACTOR_COST = 0.5
+
+
+class Answer(NamedTuple):
+    x: Array  # n x k
+    rss: Array
+    rank: int
+    cond: float
+    method: str
+    unidentified: Array  # per column
+
+
+def _has_dense_rows(matrix: Any) -> bool:
+    """Whether A'A would be much larger than A. It has at most n² entries."""
+    products = min(np.sum(np.diff(matrix.indptr).astype(float) ** 2), matrix.shape[1] ** 2)
+    return bool(products > 50 * matrix.nnz + 1e6)
+
+
+def _iterations_worth_a_factor(matrix: Any) -> float:
+    """A factor costs about the cube of a separator: the widest level of a breadth-first search."""
+    from scipy.sparse.csgraph import breadth_first_order
+
+    rows = matrix.shape[0]
+    links = sparse.csr_array((matrix.data, matrix.indices + rows, np.pad(matrix.indptr, (0, matrix.shape[1]), "edge")), (sum(matrix.shape),) * 2)
+    order, parents = breadth_first_order(links, rows + matrix.indices[0], directed=False)
+    position = np.empty(len(parents), int)
+    position[order] = np.arange(len(order))
+    # A node waits in the queue behind one level's worth of others.
+    is_column = np.cumsum(order >= rows)
+    widest = np.max(is_column[1:] - is_column[position[parents[order[1:]]]], initial=1)
+    return _FACTOR_COST * float(widest) ** 3 / matrix.nnz
+
+
+def _candidates(system: System, method: str) -> Iterator[Callable[[], Inverse]]:
+    patience = 1000 + 50 * min(system.matrix.shape)
+    if method == "auto":
+        if system.matrix.nnz > 20_000:
+            yield lambda: ConjugateGradients(system, patience, hasty=True)
+            worth = _iterations_worth_a_factor(system.matrix)
+            if worth > 1000:
+                yield lambda: ConjugateGradients(system, min(worth, patience))
+        if not _has_dense_rows(system.matrix):
+            yield from _candidates(system, "cholesky")
+        yield from _candidates(system, "augmented")
+    elif method in ("cholesky", "augmented"):
+        yield lambda: Symmetric(system, method)
+        for alpha in ALPHAS if method == "augmented" else ():
+            yield partial(Pivoted, system, alpha)
+    elif method == "iterative":
+        yield lambda: ConjugateGradients(system, 4 * patience)
+    else:
+        yield lambda: Sketched(system)
+
+
+def _first_that_works(system: System, method: str, job: Callable[[Inverse], Any]) -> Any:
+    failure = Unconverged()
+    for make in _candidates(system, method):
+        system.largest = system.smallest = 1.0
+        try:
+            return job(make())
+        except Unconverged as error:
+            failure = error
+    raise failure
+
+
+def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Array | None:
+    """Add probes until they span the null space. None if that would take more than `most`."""
+    most = min(most, _NULL_BASIS_VALUES // system.n)
+    rank = found.shape[1]
+    if max(inverse.nullity or 0, system.n - system.matrix.shape[0]) > most:
+        return None
+    while rank == found.shape[1] != inverse.nullity:
+        if rank > most:
+            return None
+        # A few spare ones make the basis well conditioned.
+        more = rank if inverse.nullity is None else inverse.nullity + 3 - rank
+        found = np.hstack([found, system.probe(inverse, more)])
+        basis, values, _ = np.linalg.svd(found, full_matrices=False)
+        rank = int(np.sum(values > 1e-6 * values[0]))
+        if rank < found.shape[1]:
+            found = basis[:, :rank]
+            break
+    if inverse.nullity not in (None, rank):
+        raise Unconverged("the rank is in doubt")
+    return found
+
+
+def _by_basis(system: System, basis: Array, vectors: Array) -> Array:
+    """The vectors' parts in the null space, orthogonally in the caller's units."""
+    basis = np.where(np.abs(basis) > 1e-11 * np.abs(basis).max(axis=0), basis, 0)
+    basis /= system.lengths[:, None]
+    moves = dense.lstsq(basis, vectors, None, 0.0, "auto", None, "raise", 1, False, False).x
+    return basis @ moves
+
+
+def _by_transpose(system: System, method: str, rank: int | None) -> tuple[Any, int]:
+    """A map to the same parts, as residuals of least squares on A'; and the rank, if unknown."""
+    unscaled = system.matrix @ sparse.diags_array(system.lengths / system.lengths.max())
+    dual = System(sparse.csr_array(unscaled.T), system.n, system.noise, system.workers)
+
+    def verify(inverse: Inverse) -> tuple[Inverse, int]:
+        nullity, found = inverse.nullity, dual.probe(inverse, 1)
+        if nullity is None and rank is None:
+            basis = _null_basis(dual, inverse, found, _MOST_PROBES) if found.size else found
+            if basis is None:
+                raise Unconverged("the null space is too large to count")
+            nullity = basis.shape[1]
+        if nullity is not None and rank not in (None, dual.n - nullity):
+            raise Unconverged("the columns' units are too uneven for its large null space")
+        return inverse, dual.n - (nullity or 0) if rank is None else rank
+
+    inverse, rank = _first_that_works(dual, method if method == "iterative" else "auto", verify)
+    return lambda x: x - dual.matrix @ dual.refine(inverse, np.ascontiguousarray(x)), rank
+
+
+def _shortest(
+    system: System, inverse: Inverse, found: Array, method: str, free_first: bool
+) -> tuple[Callable[[Array], Array], int]:
+    """A map from any solution to the shortest, and the rank. `found` lies in the null space."""
+    few = method == "auto" and inverse.nullity is None
+    basis = _null_basis(system, inverse, found, _FEW_PROBES if few else _MOST_PROBES)
+    rank = None if inverse.nullity is None else system.n - inverse.nullity
+    if basis is not None:
+        null_part, rank = partial(_by_basis, system, basis), system.n - basis.shape[1]
+    elif rank is None and system.n <= system.matrix.shape[0]:
+        raise Unconverged("the null space is too large to count")
+    else:
+        null_part, rank = _by_transpose(system, method, rank)
+    first = null_part(np.eye(system.n, 1)) if free_first else None
+
+    def shorten(scaled: Array) -> Array:
+        x = scaled / system.lengths[:, None]
+        x -= null_part(x)
+        if first is not None:  # move on along the null space, until the first's size is ignored
+            x += first * (x[0] / (1 - first[0]))
+        return x * system.lengths[:, None]
+
+    return shorten, rank
+
+
+def _solve_with(system: System, inverse: Inverse, b: Array, method: str, free_first: bool) -> Answer:
+    found = system.probe(inverse, 1)
+    if inverse.nullity is not None and bool(found.size) != bool(inverse.nullity):
+        raise Unconverged("the rank is in doubt")
+    x, rank = system.refine(inverse, b), system.n
+    if found.size:
+        shorten, rank = _shortest(system, inverse, found, method, free_first)
+        x = shorten(x)
+        # A long move along an inexact null space spoils the fit. The next is short.
+        if system.check(b, x, 4 * EPSILON) is None:
+            x = shorten(system.refine(inverse, b, x))
+    rss = system.check(b, x, max(BACKWARD_ERROR, system.noise))
+    if rss is None:
+        raise Unconverged("refinement did not reach a small backward error")
+    involved = (np.abs(found) > 1e-9 * lengths(found) / np.sqrt(system.n)).any(axis=1)
+    cond = float(np.sqrt(system.largest / system.smallest))
+    return Answer(x / system.lengths[:, None], rss, rank, cond, inverse.method, involved)
+
+
+def solve_system(system: System, b: Array, method: str, free_first: bool) -> Answer:
+    """Over the system's nonzero columns. With `free_first`, the first's size is no part of the norm."""
+    return _first_that_works(
+        system, method, lambda inverse: _solve_with(system, inverse, b, method, free_first)
+    )

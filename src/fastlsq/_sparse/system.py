@@ -1,0 +1,128 @@
+"""A sparse problem with unit columns, and refinement against it with any approximate inverse."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from fastlsq._entry.sparse import count_chunks, gradient
+from fastlsq._intake import Array
+
+EPSILON = float(np.finfo(float).eps)
+_MOST_ROUNDS = 30
+# The backward error that a solution must reach. A good one has about EPSILON.
+BACKWARD_ERROR = 1e-13
+# A random probe has a part of about 1 along any direction. Below this it has vanished.
+_VANISHED = 1e-8
+
+
+class Unconverged(Exception):
+    """A method cannot solve this problem accurately. The message says why."""
+
+
+class Inverse(Protocol):
+    """An approximate (pseudo)inverse of the Gram matrix."""
+
+    method: str
+    nullity: int | None  # if the method reveals it
+
+    def __call__(self, gradient: Array, noise: Array) -> Array:
+        """The correction for each column. Parts of the gradient below `noise` mean nothing."""
+
+
+def lengths(columns: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->j", columns, columns))
+
+
+class System:
+    """A matrix with its zero columns left out and the others scaled to length 1."""
+
+    def __init__(self, matrix: Any, counted: int, noise: float, workers: int | None) -> None:
+        """Rows from `counted` on are a penalty's. `noise` is the rounding of the entries."""
+        n, columns, sizes = matrix.shape[1], matrix.indices, np.abs(matrix.data)
+        peaks = np.ones(n)
+        if not 1e-100 < sizes.min(initial=1) <= sizes.max(initial=1) < 1e100:
+            np.maximum.at(peaks := np.full(n, 1e-300), columns, sizes)
+            sizes /= peaks[columns]
+        column_lengths = np.sqrt(np.bincount(columns, np.square(sizes, out=sizes), n)) * peaks
+        self.used = np.flatnonzero(column_lengths)
+        self.lengths = column_lengths[self.used]
+        values = np.take(np.where(column_lengths > 0, column_lengths, 1), columns, out=sizes)
+        np.divide(matrix.data, values, out=values)
+        scaled = sparse.csr_array((values, columns, matrix.indptr), matrix.shape)
+        self.matrix = scaled if len(self.used) == n else scaled[:, self.used]
+        self.n, self.counted, self.workers = len(self.used), counted, workers
+        self.noise = noise
+        shares = np.linspace(0, matrix.nnz, count_chunks(matrix.nnz, self.n) + 1)[:-1]
+        self._bounds = np.append(self.matrix.indptr.searchsorted(shares.astype(int)), matrix.shape[0])
+        # Rayleigh quotients of the Gram matrix, from the corrections that are made anyway.
+        self.largest = self.smallest = 1.0
+        self._random = np.random.default_rng(0)
+
+    def gradient(self, x: Array, b: Array | None = None) -> tuple[Array, Array]:
+        """A'(b - A x) and the residual sums."""
+        return gradient(self.matrix, self._bounds, self.counted, np.ascontiguousarray(x), b, self.workers)
+
+    def _correct(self, inverse: Inverse, slope: Array, noise: Array) -> Array:
+        step = inverse(slope, noise)
+        if not np.isfinite(step).all():
+            raise Unconverged("its factor is singular")
+        with np.errstate(all="ignore"):
+            curvatures = np.abs(np.einsum("ij,ij->j", step, slope))
+            self.smallest = np.fmin.reduce(curvatures / lengths(step) ** 2, initial=self.smallest)
+            quotients = lengths(slope) ** 2 / curvatures
+        self.largest = quotients.max(initial=self.largest, where=quotients <= self.n)
+        return step
+
+    def _images(self, vectors: Array, squares: Array) -> Array:
+        """|A v| from the residual sums of `gradient(v)`, which leave out a penalty's rows."""
+        if self.counted < self.matrix.shape[0]:
+            return lengths(self.matrix @ vectors)
+        return np.sqrt(squares)
+
+    def check(self, b: Array, x: Array, allowed: float) -> Array | None:
+        """The residual sums, if x has a small backward error."""
+        slope, squares = self.gradient(x, b)
+        scale = np.sqrt(self.largest * squares) + self.largest * lengths(x)
+        return squares if (lengths(slope) <= allowed * scale).all() else None
+
+    def refine(self, inverse: Inverse, b: Array, x: Array | None = None) -> Array:
+        """Correct x until the corrections vanish or stall.
+
+        They are measured through A, since their parts in a null space are only noise.
+        """
+        x = np.zeros((self.n, b.shape[1])) if x is None else x
+        previous = np.full(b.shape[1], np.inf)
+        active = np.ones(b.shape[1], bool)
+        for rounds in range(_MOST_ROUNDS):
+            slope, squares = self.gradient(x, b)
+            step = self._correct(inverse, slope * active, EPSILON * np.sqrt(squares))
+            size = self._images(step, self.gradient(step)[1])
+            x = x + step
+            # What is left is about the last step times its ratio to the one before.
+            finished = (size * size <= 4 * EPSILON * lengths(x) * previous) if rounds else size == 0
+            active &= ~finished & (size < previous / 2)
+            previous = np.maximum(size, 1e-300)
+            if not active.any():
+                return x
+        raise Unconverged("refinement converges too slowly")
+
+    def probe(self, inverse: Inverse, count: int) -> Array:
+        """Refine random solutions of A x = 0, and return those that do not vanish.
+
+        Each must end in the null space. That also proves that refinement converges in every other
+        direction, which a small backward error alone does not.
+        """
+        probes = self._random.standard_normal((self.n, count))
+        previous = np.inf
+        for _ in range(_MOST_ROUNDS):
+            probes = probes[:, lengths(probes) > _VANISHED]
+            slope, squares = self.gradient(probes)
+            images = self._images(probes, squares)
+            if (images <= self.noise * np.sqrt(self.largest) * lengths(probes)).all():
+                return probes
+            if not images.max() < previous / 2:
+                break
+            previous = images.max()
+            probes = probes + self._correct(inverse, slope, EPSILON * images)
+        raise Unconverged("the matrix is too ill-conditioned for it")

@@ -1,0 +1,252 @@
+"""A regression over rows that arrive in chunks."""
+
+import math
+import threading
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlsq._entry import dense
+from fastlsq._entry.call import check_options
+from fastlsq._entry.many import Fits
+from fastlsq._errors import BadValueError
+from fastlsq._intake import (
+    Data,
+    Missing,
+    explain_bad_value,
+    select_columns,
+    take,
+    take_row_weights,
+)
+from fastlsq._regression.estimate import SPANS_ONES, conclude, describe
+from fastlsq._regression.fit import Fit
+from fastlsq._solution import Solution
+from fastlsq._stored import check_format, freeze
+from fastlsq._streaming.summary import Summary, merge, summarise
+
+_FORMAT = 1
+# Summaries merge this many at a time, like the digits of a counter. So rounding error grows with
+# the logarithm of the number of chunks, and 2^64 of them would need 22 levels.
+_FAN_IN = 8
+
+
+class _Columns(NamedTuple):
+    """What the first chunk fixes."""
+
+    predictors: int
+    target_shape: tuple[int, ...]
+    labels: tuple[Hashable, ...] | None
+    targets: tuple[Hashable, ...] | None
+    library: str | None
+    single: bool  # some predictors were float32, so rank is judged at its precision
+
+
+class Accumulator:
+    """Linear regression over chunks of rows, with QR's accuracy and without keeping them.
+
+    It may be updated from several threads, merged with others in any order, and pickled.
+
+    Parameters
+    ----------
+    intercept : bool
+
+    Examples
+    --------
+    >>> accumulator = fl.Accumulator()
+    >>> accumulator.update([0, 1], [1, 0])
+    >>> accumulator.update([2, 3], [3, 2])
+    >>> accumulator.fit().coef
+    array([0.6, 0.6])
+    """
+
+    def __init__(self, intercept: bool = True) -> None:
+        self._intercept = describe(intercept, -1, 0.0, None, "raise", None)["intercept"]
+        self._lock = threading.Lock()
+        # Replaced whole and never changed, so a failed or interrupted update leaves no mark.
+        self._state: tuple[_Columns | None, tuple[tuple[Summary, ...], ...]] = None, ()
+
+    @property
+    def intercept(self) -> bool:
+        """Whether the fit has one."""
+        return self._intercept
+
+    @property
+    def nobs(self) -> int:
+        """The rows so far that have a positive weight."""
+        return sum(summary.kept for level in self._state[1] for summary in level)
+
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        *,
+        missing: Missing = "raise",
+        workers: int | None = None,
+    ) -> None:
+        """Add rows. A chunk that is rejected leaves the accumulator as it was.
+
+        Parameters
+        ----------
+        X : (m,) or (m, p) array_like, or data frame
+            A frame's columns are matched by name with the first chunk's. With a scalar `y`, a
+            vector is one row.
+        y : (m,) or (m, k) array_like
+        weights : (m,) array_like, optional
+        missing : {"raise", "drop"}
+            The columns of `y` share one triangle, so their gaps must be in the same rows.
+        workers : int, optional
+            As in `lstsq`.
+        """
+        known = self._state[0]
+        if known is not None:
+            X = select_columns(X, "X", known.labels)
+            y = select_columns(y, "y", known.targets if known.target_shape else None)
+        design, targets = take(X, "X", times=True), take(y, "y")
+        if targets.ndim == 0 and design.ndim < 2:
+            design, targets = take(design.array().reshape(1, -1), "X"), take([targets.values], "y")
+            weights = None if weights is None else np.reshape(weights, -1)
+        for data in design, targets:
+            if data.ndim not in (1, 2):
+                raise ValueError(f"{data.name} must have one or two axes; got shape {data.shape}")
+        row_weights = take_row_weights(weights, design, targets)
+        if missing == "drop" and targets.ndim == 2:
+            finite = np.isfinite(targets.array())
+            if (finite.any(axis=1) != finite.all(axis=1)).any():
+                raise ValueError("the columns of y have gaps in different rows, which one pass "
+                                 "cannot drop separately; fit them one at a time")  # fmt: skip
+        w = None if row_weights is None else row_weights.array()
+        try:
+            summary = summarise(Fits(design.values, targets.values, w, True, -1, 0, missing, workers))
+        except BadValueError:
+            raise explain_bad_value(design, targets, row_weights, missing=missing) from None
+        if design.shape[0]:
+            self._add(_columns_of(design, targets), ((summary,),) if summary.kept else ())
+
+    def merge(self, other: "Accumulator") -> None:
+        """Add the rows of another accumulator, which is not changed."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"other must be an Accumulator; got {type(other).__name__}")
+        if other.intercept != self.intercept:
+            raise ValueError("one accumulator has an intercept and the other has none")
+        columns, levels = other._state
+        if columns is not None:
+            self._add(columns, levels)
+
+    def _add(self, columns: _Columns, added: tuple[tuple[Summary, ...], ...]) -> None:
+        with self._lock:
+            known, present = self._state
+            if known is not None:
+                added = tuple(tuple(_aligned(s, columns, known) for s in level) for level in added)
+                columns = known._replace(single=known.single or columns.single)
+            levels: list[tuple[Summary, ...]] = []
+            carried: tuple[Summary, ...] = ()
+            while carried or len(levels) < max(len(present), len(added)):
+                level = sum((s[len(levels)] for s in (present, added) if len(s) > len(levels)), carried)
+                carried = (merge(list(level)),) if len(level) >= _FAN_IN else ()
+                levels.append(() if carried else level)
+            if known is not None and not added:
+                _aligned(None, columns, known)
+            self._state = columns, tuple(levels)
+
+    def _total(self) -> tuple[_Columns, Summary]:
+        columns, levels = self._state
+        summaries = [summary for level in levels for summary in level]
+        if columns is None or not summaries:
+            raise ValueError("there are no rows to fit, once gaps and zero weights are left out")
+        return columns, merge(summaries)
+
+    def fit(self, ridge: float = 0.0) -> Fit:
+        """The regression on all rows so far, with the classical covariance. More may follow.
+
+        Parameters
+        ----------
+        ridge : float
+            As in `regress`.
+
+        Returns
+        -------
+        Fit
+        """
+        return self._fit(ridge, "classical", "raise")
+
+    def _fit(self, ridge: float, cov: str | None, missing: str) -> Fit:
+        check_options(missing, None, ridge)
+        columns, total = self._total()
+        p, k = columns.predictors, math.prod(columns.target_shape)
+        used = total if self.intercept else total.unshifted()
+        fits = Fits(np.empty((0, p)), np.empty((0, k)), None, self.intercept, -1, ridge, "raise", None)
+        arrays = fits.regress_prepared(
+            used.rows[:, 1 - self.intercept :], used.basis, columns.single, total.kept,
+            total.log_weights, not columns.target_shape, cov,
+        )  # fmt: skip
+        if not self.intercept:
+            ones = used.rows[:, 0]
+            if _solve(used.rows[:, 1 : p + 1], ones, columns).rss <= SPANS_ONES * ones[0] ** 2:
+                centred = np.sum(total.rows[1:, p + 1 :] ** 2, axis=0).reshape(columns.target_shape)
+                arrays = freeze(arrays | {"tss": centred, "constant": np.array(True)})
+        model = describe(self.intercept, -1, ridge, cov, missing, None)
+        model |= {"labels": columns.labels, "targets": columns.targets, "library": columns.library}
+        return conclude(arrays, model, 3)
+
+    def _lstsq(self, ridge: float, method: str, rcond: float | None) -> Solution:
+        """Without the intercept, and in float64."""
+        columns, total = self._total()
+        rows = total.unshifted().rows[:, 1:] / total.scales / total.root_weight_scale
+        A, b = np.split(rows, [columns.predictors], axis=1)
+        return _solve(A, b.reshape(-1, *columns.target_shape), columns, ridge, method, rcond)
+
+    def __repr__(self) -> str:
+        return f"Accumulator(intercept={self.intercept}, nobs={self.nobs})"
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        columns, levels = self._state
+        return _FORMAT, {
+            "intercept": self.intercept,
+            "columns": None if columns is None else columns._asdict(),
+            "levels": [[summary._asdict() for summary in level] for level in levels],
+        }
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        check_format(self, state[0], _FORMAT)
+        stored = state[1]
+        Accumulator.__init__(self, stored["intercept"])
+        columns = None if stored["columns"] is None else _Columns(**stored["columns"])
+        self._state = columns, tuple(tuple(Summary(**s) for s in level) for level in stored["levels"])
+
+
+def _columns_of(design: Data, targets: Data) -> _Columns:
+    single = any(part.dtype == np.float32 for part in design.parts)
+    predictors, library = math.prod(design.shape[1:]), design.library or targets.library
+    return _Columns(predictors, targets.shape[1:], design.labels, targets.labels, library, single)
+
+
+def _order(labels: Any, known: Any, count: int) -> list[int]:
+    if count == 1 or labels is None or known is None:
+        return list(range(count))
+    if set(labels) != set(known):
+        raise ValueError(f"the columns are {labels}, but so far they were {known}")
+    return [labels.index(label) for label in known]
+
+
+def _aligned(summary: Any, columns: _Columns, known: _Columns) -> Any:
+    """The summary, with its columns in the known order."""
+    if columns[:2] != known[:2]:
+        raise ValueError(
+            f"X has {columns.predictors} columns and a row of y has shape {columns.target_shape}, "
+            f"but so far they had {known.predictors} and {known.target_shape}"
+        )
+    p, k = known.predictors, math.prod(known.target_shape)
+    order = _order(columns.labels, known.labels, p)
+    order += [p + t for t in _order(columns.targets, known.targets, k)]
+    if summary is None or order == sorted(order):
+        return summary
+    rows = summary.rows[:, [0, *np.add(order, 1)]]  # no longer a triangle, which nothing needs
+    return summary._replace(rows=rows, scales=summary.scales[order], shifts=summary.shifts[order])
+
+
+def _solve(
+    A: Any, b: Any, columns: _Columns, ridge: float = 0, method: str = "auto", rcond: Any = None
+) -> Solution:
+    return dense.lstsq(A, b, None, ridge, method, rcond, "raise", None, b.ndim == 1, False, columns.single)

@@ -1,0 +1,155 @@
+"""Sparse problems, against the dense solver."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.io
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import relative_error, shared_data
+from scipy import sparse
+
+import fastlsq as fl
+
+METHODS = ["auto", "cholesky", "augmented", "iterative", "sketch"]
+PUBLIC = ["illc1033", "illc1850", "well1033", "well1850", "lp_share1b", "lp_share1b.T", "ch5-5-b1"]
+PUBLIC += ["rel5", "Maragal_4", "photogrammetry"]
+
+
+def public_problem(name):
+    folder = shared_data("sparse")
+    (path,) = folder.glob(name.removesuffix(".T") + ".m*")
+    if path.suffix == ".mat":
+        problem = scipy.io.loadmat(path, simplify_cells=True, spmatrix=False)["Problem"]
+        A, b = problem["A"], problem.get("b")
+    else:
+        A, right = scipy.io.mmread(path, spmatrix=False), folder / f"{name}_rhs1.mtx.gz"
+        b = scipy.io.mmread(right, spmatrix=False).ravel() if right.exists() else None
+    A = A.T if name.endswith(".T") else A
+    return A, np.random.default_rng(0).normal(size=A.shape[0]) if b is None else b
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize("method", METHODS)
+def test_public_matrices(name, method):
+    A, b = public_problem(name)
+    dense = fl.lstsq(A.toarray(), b)
+    values = np.linalg.svd(A.toarray(), compute_uv=False)[: dense.rank]
+    condition = values[0] / values[-1]
+    try:
+        solution = fl.lstsq(A, b, method=method)
+    except np.linalg.LinAlgError as error:  # these two square the condition, and may refuse
+        assert condition > 1e6 and method in ("cholesky", "iterative")
+        assert "use method='auto'" in str(error)
+        return
+    leverage = 1 + condition * np.sqrt(dense.rss) / (values[0] * np.linalg.norm(dense.x))
+    assert relative_error(solution.x, dense.x) < max(1e-13, 1e-15 * condition * leverage)
+    assert solution.rank == dense.rank
+    assert solution.rss == pytest.approx(dense.rss, rel=1e-9, abs=1e-18 * (b @ b))
+    assert method in ("auto", solution.method)
+
+
+def effects(rows, *levels):
+    rng = np.random.default_rng(rows)
+    return sparse.hstack([sparse.eye_array(n).tocsr()[rng.integers(n, size=rows)] for n in levels])
+
+
+def random_matrix(m, n):
+    return sparse.random_array((m, n), density=0.2, rng=np.random.default_rng(m))
+
+
+MATRICES = {
+    "tall": lambda: random_matrix(200, 30),
+    "wide": lambda: random_matrix(30, 90),
+    "very wide": lambda: random_matrix(20, 900),
+    "units": lambda: random_matrix(200, 30) * np.geomspace(1e-150, 1e150, 30),
+    "one-hot": lambda: effects(300, 7, 20, 3),
+    "empty columns": lambda: effects(40, 60, 3),
+    "large one-hot": lambda: effects(12_000, 40, 9),
+    "dense row": lambda: sparse.vstack([sparse.eye_array(1200), np.ones((1, 1200))]),
+    "zero": lambda: sparse.csr_array((5, 3)),
+    "no rows": lambda: sparse.csr_array((0, 3)),
+    "complex": lambda: random_matrix(60, 9) * np.exp(1j * np.arange(9)),
+}
+
+
+@pytest.mark.parametrize("kind", MATRICES)
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("options", ["plain", "weights", "ridge"])
+def test_agrees_with_dense(kind, method, options):
+    rng = np.random.default_rng(1)
+    A = MATRICES[kind]()
+    b = rng.normal(size=(A.shape[0], 5))
+    given = {
+        "plain": {},
+        "weights": {"weights": rng.uniform(0, 3, len(b)).round()},
+        "ridge": {"ridge": 0.3},
+    }[options]
+    solution, dense = fl.lstsq(A, b, method=method, **given), fl.lstsq(A.toarray(), b, **given)
+    # Under ridge a column of negligible length leaves its coefficient to the rounding of b.
+    tolerance = 1e-11 * np.abs(dense.x).max() + 1e-14 * (options == "ridge")
+    assert_allclose(solution.x, dense.x, atol=tolerance, strict=True)
+    assert_allclose(solution.rss, dense.rss, rtol=1e-10, atol=1e-20)
+    assert solution.rank == dense.rank
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr", "matrix", "repeats"])
+@pytest.mark.parametrize("dtype", [float, np.float32, np.int8, bool])
+def test_any_format_is_left_unchanged(form, dtype):
+    A, b = effects(50, 4, 3).astype(dtype).tocsr(), np.arange(50, dtype=np.float32)
+    if form == "repeats":
+        given = sparse.csr_array((A.data.repeat(2), A.indices.repeat(2), 2 * A.indptr), A.shape)
+    else:
+        given = sparse.coo_matrix(A) if form == "matrix" else A.asformat(form)
+    before, count = given.astype(float).toarray(), given.nnz
+    solution = fl.lstsq(given, b)
+    assert_allclose(solution.x, np.linalg.pinv(before) @ b, rtol=1e-6)
+    assert solution.x.dtype == (np.float32 if dtype is np.float32 else float)
+    assert given.nnz == count
+
+
+def test_deficient_and_ill_conditioned():
+    A = sparse.csr_array(np.vander(np.linspace(0, 1, 40), 13)[:, [*range(13), 0]])
+    solution, dense = fl.lstsq(A, np.ones(40)), fl.lstsq(A.toarray(), np.ones(40))
+    assert solution.rank == 13
+    assert_allclose(solution.x, dense.x, atol=1e-6)
+
+
+def test_gaps_and_bad_input():
+    A, b = random_matrix(60, 5).tolil(), np.random.default_rng(2).normal(size=(60, 2))
+    A[7, 3], b[9, 1] = np.inf, np.nan
+    dense = fl.lstsq(A.toarray(), b, missing="drop")
+    assert_allclose(fl.lstsq(A, b, missing="drop").x, dense.x)
+    for options, message in (
+        ({}, "A has infinity in row 7, column 3"),
+        ({"missing": "drop", "weights": -np.ones(60)}, "weights has a negative value in row 0"),
+        ({"method": "svd"}, "for a sparse matrix"),
+        ({"rcond": 1e-3}, "rcond"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            fl.lstsq(A, b, **options)
+
+
+def test_any_number_of_workers_gives_the_same_bits():
+    A, b = effects(100_000, 500, 20), np.sin(np.arange(100_000))
+    assert_array_equal(fl.lstsq(A, b, workers=1).x, fl.lstsq(A, b, workers=3).x)
+
+
+@pytest.mark.filterwarnings("ignore::fastlsq.RankWarning")
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("one_hot", [True, False])
+@pytest.mark.parametrize(
+    "options", [{}, {"ridge": 2.0}, {"cov": "hc3"}, {"cov": "cluster", "clusters": np.arange(300) % 40}]
+)
+def test_regress(intercept, one_hot, options):
+    rng = np.random.default_rng(3)
+    stamps = 1.7e9 * intercept + rng.uniform(0, 100, (300, 1))
+    X = sparse.hstack([stamps, random_matrix(300, 3), *[effects(300, 4, 5)] * one_hot]).tocsr()
+    options = options | {"intercept": intercept, "weights": rng.uniform(1, 2, 300)}
+    for y in rng.normal(size=300), rng.normal(size=(300, 2)):
+        fit, dense = fl.regress(X, y, **options), fl.regress(X.toarray(), y, **options)
+        fit = pickle.loads(pickle.dumps(fit))
+        for name in "coef", "rank", "r2", "adj_r2", "aic", "stderr", "fvalue":
+            assert_allclose(getattr(fit, name), getattr(dense, name), rtol=1e-8, err_msg=name)
+        assert_allclose(fit.predict(X), dense.predict(X.toarray()), atol=1e-7)
+        assert_allclose(fit.interval(X[:3]), dense.interval(X[:3].toarray()), rtol=1e-7)
