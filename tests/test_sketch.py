@@ -84,7 +84,7 @@ def test_the_approximate_answer_keeps_its_bound(seed):
 
 def test_auto_sketches_a_large_ill_conditioned_problem():
     rng = np.random.default_rng(3)
-    A, x = rng.normal(size=(20_000, 500)), rng.normal(size=500)
+    A, x = rng.normal(size=(30_000, 750)), rng.normal(size=750)
     assert fl.lstsq(A, A @ x).method == "cholesky"
     A[:, 0] = A[:, 1] + 1e-8 * A[:, 0]
     solution = fl.lstsq(A, A @ x)

@@ -51,7 +51,7 @@ def jobs() -> Iterator[Job]:
             )
         yield Job(f"sparse, {name}", lambda: fl.lstsq(S, b).x, peers)
 
-    for m, n in (100_000, 1000), (40_000, 1000), (40_000, 400), (100_000, 200):
+    for m, n in (100_000, 1000), (30_000, 750), (40_000, 400):
         A, b = linear(m, n, condition=1e10)
         peers = [Peer("our QR", lambda: fl.lstsq(A, b, method="qr").x, None, 1e-3)]
         if m * n == 10**8:

@@ -35,7 +35,7 @@ cdef enum:
     FEWEST_ROWS = 256  # a sketch of a few columns is otherwise too often unlucky
     MOST_PASSES = 100  # a sketch of 4 n rows needs 53
     # From this shape on the sketch was measured ahead of QR: see the benchmarks.
-    AUTO_COLUMNS = 400
+    AUTO_COLUMNS = 750
     AUTO_ROWS_PER_COLUMN = 40
 
 

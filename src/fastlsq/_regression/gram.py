@@ -24,6 +24,7 @@ def root_from_gram(gram: tuple[Array, ...], rank: int) -> Array:
         )
     matrix = sparse.csr_array(gram, (n, n)).toarray()
     scales = 1 / np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    scales[0] *= 1.001  # so that an intercept is chosen
     matrix *= scales
     matrix *= scales[:, None]
     factor, pivots, found, _ = lapack.dpstrf(matrix.T, tol=1 / _LARGEST_INFLATION, overwrite_a=True)

@@ -91,7 +91,7 @@ class ConjugateGradients:
 
     method = "iterative"
     nullity: int | None = None
-    _REDUCTION = 1e-8  # a call; two calls then reach full precision
+    _REDUCTION = 1e-9  # a call: one makes a probe vanish, and two reach full precision
 
     def __init__(self, system: System, budget: float, hasty: bool = False) -> None:
         """With `hasty`, give up at the first sign of slow convergence."""
@@ -104,8 +104,9 @@ class ConjugateGradients:
         return gradient
 
     def __call__(self, gradient: Array, noise: Array) -> Array:
-        residual = self._from_gradient(gradient).copy()
-        direction, step = residual.copy(), np.zeros_like(residual)
+        # Column-major, or NumPy would loop over two or three columns innermost.
+        residual = np.array(self._from_gradient(gradient), order="F")
+        direction, step = residual.copy("F"), np.zeros_like(residual)
         first = squares = lengths(residual) ** 2
         goal = np.maximum(self._REDUCTION**2 * squares, noise**2)
         iterations = 0
@@ -116,6 +117,7 @@ class ConjugateGradients:
             if self._budget < 0 or slow:
                 raise Unconverged("it converges too slowly")
             image = self._from_gradient(self._system.gradient(self._to_unknowns(direction))[0])
+            image = np.asfortranarray(image)
             curvature = -np.einsum("ij,ij->j", direction, image)
             if not (curvature[active] > 0).all():
                 break

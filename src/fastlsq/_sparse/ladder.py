@@ -85,23 +85,27 @@ def _first_that_works(system: System, method: str, job: Callable[[Inverse], Any]
 def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Array | None:
     """Add probes until they span the null space. None if that would take more than `most`."""
     most = min(most, _NULL_BASIS_VALUES // system.n)
-    rank = found.shape[1]
     if max(inverse.nullity or 0, system.n - system.matrix.shape[0]) > most:
         return None
-    while rank == found.shape[1] != inverse.nullity:
-        if rank > most:
+    basis = found / lengths(found)
+    while basis.shape[1] != inverse.nullity:
+        known = basis.shape[1]
+        if known > most:
             return None
-        # A few spare ones make the basis well conditioned.
-        more = rank if inverse.nullity is None else inverse.nullity + 3 - rank
-        found = np.hstack([found, system.probe(inverse, more)])
-        basis, values, _ = np.linalg.svd(found, full_matrices=False)
-        rank = int(np.sum(values > 1e-6 * values[0]))
-        if rank < found.shape[1]:
-            found = basis[:, :rank]
+        # Spare probes make the basis well conditioned. Without their known parts they vanish soon.
+        count = known if inverse.nullity is None else max(inverse.nullity - known, 0) + 3
+        probes = system.random_vectors(count)
+        overlaps = dense.lstsq(basis, probes, None, 0.0, "auto", None, "raise", 1, False, False).x
+        probes -= np.einsum("ij,jk->ik", basis, overlaps, optimize=known > _FEW_PROBES)
+        found = system.probe(inverse, probes)
+        if found.size:
+            vectors, values, _ = np.linalg.svd(np.hstack([basis, found]), full_matrices=False)
+            basis = vectors[:, values > 1e-6 * values[0]]
+        if basis.shape[1] < known + count:
             break
-    if inverse.nullity not in (None, rank):
+    if inverse.nullity not in (None, basis.shape[1]):
         raise Unconverged("the rank is in doubt")
-    return found
+    return basis
 
 
 def _by_basis(system: System, basis: Array, vectors: Array) -> Array:
@@ -109,7 +113,7 @@ def _by_basis(system: System, basis: Array, vectors: Array) -> Array:
     basis = np.where(np.abs(basis) > 1e-11 * np.abs(basis).max(axis=0), basis, 0)
     basis /= system.lengths[:, None]
     moves = dense.lstsq(basis, vectors, None, 0.0, "auto", None, "raise", 1, False, False).x
-    return basis @ moves
+    return np.einsum("ij,jk->ik", basis, moves)  # `@` would leave BLAS's threads spinning
 
 
 def _by_transpose(system: System, method: str, rank: int | None) -> tuple[Any, int]:
@@ -118,7 +122,7 @@ def _by_transpose(system: System, method: str, rank: int | None) -> tuple[Any, i
     dual = System(sparse.csr_array(unscaled.T), system.n, system.noise, system.workers)
 
     def verify(inverse: Inverse) -> tuple[Inverse, int]:
-        nullity, found = inverse.nullity, dual.probe(inverse, 1)
+        nullity, found = inverse.nullity, dual.probe(inverse, dual.random_vectors(1))
         if nullity is None and rank is None:
             basis = _null_basis(dual, inverse, found, _MOST_PROBES) if found.size else found
             if basis is None:
@@ -158,17 +162,22 @@ def _shortest(
 
 
 def _solve_with(system: System, inverse: Inverse, b: Array, method: str, free_first: bool) -> Answer:
-    found = system.probe(inverse, 1)
+    # A probe rides along with the right-hand sides, and shares their passes over the matrix.
+    start = np.hstack([np.zeros((system.n, b.shape[1])), system.random_vectors(1)])
+    both = system.refine(inverse, np.hstack([b, np.zeros((len(b), 1))]), start)
+    found = system.probe(inverse, both[:, -1:])
     if inverse.nullity is not None and bool(found.size) != bool(inverse.nullity):
         raise Unconverged("the rank is in doubt")
-    x, rank = system.refine(inverse, b), system.n
+    x, rank, rss = both[:, :-1], system.n, None
     if found.size:
         shorten, rank = _shortest(system, inverse, found, method, free_first)
         x = shorten(x)
         # A long move along an inexact null space spoils the fit. The next is short.
-        if system.check(b, x, 4 * EPSILON) is None:
+        rss = system.check(b, x, 4 * EPSILON)
+        if rss is None:
             x = shorten(system.refine(inverse, b, x))
-    rss = system.check(b, x, max(BACKWARD_ERROR, system.noise))
+    if rss is None:
+        rss = system.check(b, x, max(BACKWARD_ERROR, system.noise))
     if rss is None:
         raise Unconverged("refinement did not reach a small backward error")
     involved = (np.abs(found) > 1e-9 * lengths(found) / np.sqrt(system.n)).any(axis=1)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from fastlsq._entry.sparse import count_chunks, gradient
+from fastlsq._entry.sparse import count_chunks, gradient, order_rows
 from fastlsq._intake import Array
 
 EPSILON = float(np.finfo(float).eps)
@@ -13,7 +13,7 @@ _MOST_ROUNDS = 30
 # The backward error that a solution must reach. A good one has about EPSILON.
 BACKWARD_ERROR = 1e-13
 # A random probe has a part of about 1 along any direction. Below this it has vanished.
-_VANISHED = 1e-8
+_VANISHED = 1e-6
 
 
 class Unconverged(Exception):
@@ -31,6 +31,7 @@ class Inverse(Protocol):
 
 
 def lengths(columns: Array) -> Array:
+    columns = np.asfortranarray(columns)
     return np.sqrt(np.einsum("ij,ij->j", columns, columns))
 
 
@@ -55,13 +56,14 @@ class System:
         self.noise = noise
         shares = np.linspace(0, matrix.nnz, count_chunks(matrix.nnz, self.n) + 1)[:-1]
         self._bounds = np.append(self.matrix.indptr.searchsorted(shares.astype(int)), matrix.shape[0])
+        self._order = order_rows(self.matrix.indptr)
         # Rayleigh quotients of the Gram matrix, from the corrections that are made anyway.
         self.largest = self.smallest = 1.0
         self._random = np.random.default_rng(0)
 
     def gradient(self, x: Array, b: Array | None = None) -> tuple[Array, Array]:
         """A'(b - A x) and the residual sums."""
-        return gradient(self.matrix, self._bounds, self.counted, np.ascontiguousarray(x), b, self.workers)
+        return gradient(self.matrix, self._order, self._bounds, self.counted, np.ascontiguousarray(x), b, self.workers)
 
     def _correct(self, inverse: Inverse, slope: Array, noise: Array) -> Array:
         step = inverse(slope, noise)
@@ -92,7 +94,7 @@ class System:
         They are measured through A, since their parts in a null space are only noise.
         """
         x = np.zeros((self.n, b.shape[1])) if x is None else x
-        previous = np.full(b.shape[1], np.inf)
+        previous, start = np.full(b.shape[1], np.inf), lengths(x)
         active = np.ones(b.shape[1], bool)
         for rounds in range(_MOST_ROUNDS):
             slope, squares = self.gradient(x, b)
@@ -100,20 +102,23 @@ class System:
             size = self._images(step, self.gradient(step)[1])
             x = x + step
             # What is left is about the last step times its ratio to the one before.
-            finished = (size * size <= 4 * EPSILON * lengths(x) * previous) if rounds else size == 0
+            enough = 4 * EPSILON * np.maximum(lengths(x), start)
+            finished = (size * size <= enough * previous) if rounds else size == 0
             active &= ~finished & (size < previous / 2)
             previous = np.maximum(size, 1e-300)
             if not active.any():
                 return x
         raise Unconverged("refinement converges too slowly")
 
-    def probe(self, inverse: Inverse, count: int) -> Array:
-        """Refine random solutions of A x = 0, and return those that do not vanish.
+    def random_vectors(self, count: int) -> Array:
+        return self._random.standard_normal((self.n, count))
+
+    def probe(self, inverse: Inverse, probes: Array) -> Array:
+        """Refine random vectors towards A x = 0, and return those that do not vanish.
 
         Each must end in the null space. That also proves that refinement converges in every other
         direction, which a small backward error alone does not.
         """
-        probes = self._random.standard_normal((self.n, count))
         previous = np.inf
         for _ in range(_MOST_ROUNDS):
             probes = probes[:, lengths(probes) > _VANISHED]
