@@ -45,7 +45,8 @@ def test_public_matrices(name, method):
     leverage = 1 + condition * np.sqrt(dense.rss) / (values[0] * np.linalg.norm(dense.x))
     assert relative_error(solution.x, dense.x) < max(1e-13, 1e-15 * condition * leverage)
     assert solution.rank == dense.rank
-    assert solution.rss == pytest.approx(dense.rss, rel=1e-9, abs=1e-18 * (b @ b))
+    rounding = 1e-15 * values[0] * np.linalg.norm(dense.x)  # of a residual in working precision
+    assert np.sqrt(solution.rss) == pytest.approx(np.sqrt(dense.rss), rel=1e-12, abs=rounding)
     assert method in ("auto", solution.method)
 
 

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 import fastlsq as fl
 
-from ..data import linear
+from ..suite.data import linear
 from .harness import Job, Peer
 
 # Rows, columns, and the targets against NumPy and against unguarded normal equations.

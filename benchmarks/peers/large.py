@@ -8,7 +8,7 @@ from scipy.sparse.linalg import lsmr
 
 import fastlsq as fl
 
-from ..data import linear, sparse_problem
+from ..suite.data import linear, sparse_problem
 from .harness import Job, Peer
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import fastlsq as fl
 
-from ..data import curve
+from ..suite.data import curve
 from .harness import Job, Peer
 
 

@@ -8,7 +8,7 @@ import scipy.linalg
 
 import fastlsq as fl
 
-from ..data import keys, linear
+from ..suite.data import keys, linear
 from .harness import Job, Peer
 
 

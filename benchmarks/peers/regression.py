@@ -6,7 +6,7 @@ import numpy as np
 
 import fastlsq as fl
 
-from ..data import curve, keys, linear
+from ..suite.data import curve, keys, linear
 from .harness import Job, Peer
 
 

@@ -33,6 +33,7 @@ class Data:
     labels: tuple[Hashable, ...] | None = None  # a frame's column names, or a series' name
     index: Any = None  # pandas'
     library: str | None = None  # that a frame came from
+    dates: bool = False  # it is one column of them, now in seconds
 
     @property
     def ndim(self) -> int:
@@ -163,7 +164,7 @@ def _from_frame(frame: Any, name: str, times: bool) -> Data:
     if isinstance(frame, nw.Series):
         values = _column(frame, name, times)
         title = None if frame.name in (None, "") else (frame.name,)
-        return Data(name, values, values.shape, title, index, library)
+        return Data(name, values, values.shape, title, index, library, frame.dtype in (nw.Date, nw.Datetime))
     labels = tuple(frame.columns)
     if library == "pandas" and len(frame) <= _FEW_ROWS and set(frame.schema.values()) == {nw.Float64}:
         return Data(name, _numeric(frame.to_numpy(), name, times), frame.shape, labels, index, library)
@@ -173,7 +174,8 @@ def _from_frame(frame: Any, name: str, times: bool) -> Data:
         columns.append(_column(series, what, times))
         if columns[-1].ndim != 1:
             raise TypeError(f"{what} must hold one number a row")
-    return Data(name, columns or np.empty(frame.shape), frame.shape, labels, index, library)
+    dates = len(columns) == 1 and series.dtype in (nw.Date, nw.Datetime)
+    return Data(name, columns or np.empty(frame.shape), frame.shape, labels, index, library, dates)
 
 
 def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = False) -> Data:
@@ -188,7 +190,8 @@ def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = Fals
         data = _from_frame(frame, name, times)
     else:
         values = _numeric(source, name, times)
-        data = Data(name, values, values.shape)
+        dates = getattr(getattr(source, "dtype", None), "kind", None) == "M"
+        data = Data(name, values, values.shape, dates=dates)
     if not complex_ok and data.is_complex:
         raise TypeError(f"{name} must be real; only lstsq, factor and pinv take complex input")
     return data

@@ -10,6 +10,7 @@ modules = {
     'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling', 'sketch',
   ],
   '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread', 'sparse'],
+  '.': ['cython_api'],
 }
 
 instruction_sets = {'baseline': []}
@@ -67,7 +68,7 @@ foreach layer, names : modules
     foreach module, flags : builds
       py.extension_module(
         module, source, c_args: c_args + flags, include_directories: headers,
-        dependencies: dependencies, install: true, subdir: 'fastlsq' / layer,
+        dependencies: dependencies, install: true, subdir: layer == '.' ? 'fastlsq' : 'fastlsq' / layer,
       )
     endforeach
   endforeach
@@ -78,10 +79,18 @@ py.install_sources(
   '_config.py',
   '_core/__init__.py',
   '_entry/__init__.py',
+  '_entry/call.pyi',
+  '_entry/dense.pyi',
+  '_entry/keys.pyi',
+  '_entry/local.pyi',
+  '_entry/many.pyi',
+  '_entry/sparse.pyi',
+  '_entry/spread.pyi',
   '_errors.py',
   '_inference.py',
   '_intake.py',
   '_kernels/__init__.py',
+  '_kernels/cpu.pyi',
   '_linalg.py',
   '_local/__init__.py',
   '_local/api.py',
@@ -113,7 +122,11 @@ py.install_sources(
   '_streaming/dask.py',
   '_streaming/summary.py',
   '_workers.py',
+  'compat.py',
+  'cython_api.pxd',
+  'plot.py',
   'py.typed',
+  'sklearn.py',
   subdir: 'fastlsq',
   preserve_path: true,
 )

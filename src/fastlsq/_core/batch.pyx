@@ -6,7 +6,7 @@ Middling members run the ladder, one to a worker. Large ones run it in turn, on 
 
 from fastlsq._core.arena cimport Arena, arena_on, rewind, take
 from fastlsq._core.basis cimport start_basis
-from fastlsq._core.ladder cimport solve
+from fastlsq._core.ladder cimport solve, solve_workspace
 from fastlsq._core.pool cimport WORK_PER_TASK, job_on, run_tasks, should_stop, workers_for
 from fastlsq._core.record cimport lane_demands, record
 from fastlsq._core.sandwich cimport CLASSICAL
@@ -37,6 +37,7 @@ cdef struct Run:
     bint in_lanes
     double* workspace
     Py_ssize_t lanes_size
+    Py_ssize_t ladder_size
     Status failure
 
 
@@ -118,8 +119,8 @@ cdef inline int _fit_in_lanes(const Run* run, Py_ssize_t first, int count,
 
 cdef void _run_task(void* context, Py_ssize_t index, int worker) noexcept nogil:
     cdef Run* run = <Run*>context
-    cdef double* workspace = run.workspace + worker * (run.lanes_size + LADDER_DOUBLES)
-    cdef Job job = job_on(arena_on(workspace + run.lanes_size, LADDER_DOUBLES * sizeof(double),
+    cdef double* workspace = run.workspace + worker * (run.lanes_size + run.ladder_size)
+    cdef Job job = job_on(arena_on(workspace + run.lanes_size, run.ladder_size * sizeof(double),
                                    run.job.arena.may_spill), 1, False)
     cdef Py_ssize_t position = run.first + index * run.per_task
     cdef Py_ssize_t last = min(position + run.per_task, run.last)
@@ -144,10 +145,9 @@ cdef inline Py_ssize_t _lane_rows(const Table* table) noexcept nogil:
 
 
 cdef Py_ssize_t batch_workspace(const Table* table) noexcept nogil:
-    """The doubles that one worker needs for a stack, beyond what one member's ladder may."""
-    cdef Py_ssize_t lanes = members_workspace(table, table.rows)
-    return LADDER_DOUBLES + 2 * (table.n + table.targets) + 64 + (
-        lanes if table.rows <= _lane_rows(table) else 0)
+    """The doubles that one worker takes for a stack of plain problems."""
+    return (solve_workspace(table.rows, table.n, table.targets) + 2 * (table.n + table.targets) + 64
+            + (members_workspace(table, table.rows) if table.rows <= _lane_rows(table) else 0))
 
 
 cdef Py_ssize_t _first_above(const Batch* batch, Py_ssize_t first, double rows) noexcept nogil:
@@ -168,12 +168,14 @@ cdef Status _run_positions(Run* run) noexcept nogil:
     cdef Arena mark = job.arena
     cdef Py_ssize_t rows = _rows(run.batch, _member(run.batch, run.last - 1))
     run.per_task = <Py_ssize_t>(WORK_PER_TASK / _work(run.batch, rows)) + 1
-    run.lanes_size = 0
+    run.lanes_size, run.ladder_size = 0, LADDER_DOUBLES
+    if not job.arena.may_spill:
+        run.ladder_size = solve_workspace(rows, run.table.n, run.table.targets)
     if run.in_lanes:
         run.per_task = round_up(run.per_task, MAX_LANES)
         run.lanes_size = round_up(members_workspace(&run.table, rows), MAX_LANES)
     cdef Py_ssize_t tasks = (run.last - run.first + run.per_task - 1) // run.per_task
-    run.workspace = take(&job.arena, workers_for(job, tasks) * (run.lanes_size + LADDER_DOUBLES))
+    run.workspace = take(&job.arena, workers_for(job, tasks) * (run.lanes_size + run.ladder_size))
     if job.arena.failed:
         return NO_MEMORY
     cdef Status status = run_tasks(job, _run_task, run, tasks)

@@ -343,3 +343,13 @@ cdef void working_root(const Solver* solver, Matrix out) noexcept nogil:
         for i in range(solver.table.n):
             at(out, i, j)[0] = (0 if solver.factor.triangular and i > j else
                                 at(solver.factor.root, i, j)[0] * solver.factor.inverse_length[i])
+
+
+cdef Py_ssize_t solve_workspace(Py_ssize_t m, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """A generous bound on the doubles that one worker takes for a plain problem, on any rung."""
+    cdef Py_ssize_t width = n + k + 16, states = 0, tiles = m // 2048
+    while tiles:  # the levels of the pairwise tree
+        states, tiles = states + 2, tiles // 2
+    return ((min(m, n) + 16) * width * (24 + states)  # triangles, factors and LAPACK's work
+            + 2 * (min(max(m, n), 512) + 64) * width  # a tile
+            + min(m * width, max(1 << 20, m * n // 64)))  # the chunks' states

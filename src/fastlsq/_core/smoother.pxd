@@ -3,10 +3,11 @@ from fastlsq._core.status cimport Status
 from fastlsq._kernels.sites cimport Series, Smoothing, Tree
 
 cdef struct Placing:
-    # Find the queries' nearest sites unless `nearest` is NULL, and radii if `neighbours` > 0.
+    # Find the queries' radii, and their nearest sites unless `nearest` is NULL.
     const Tree* tree
     const double* rows  # one predictor: x with its ties, sorted
     double neighbours
+    double radius  # times the distance to the `neighbours`-th row, unless that is 0
     Py_ssize_t count
     const double* queries
     double* radii

@@ -85,6 +85,8 @@ cdef void _place_task(void* context, Py_ssize_t index, int worker) noexcept nogi
                        last - first, placing.neighbours, placing.radii + first,
                        NULL if placing.nearest == NULL else placing.nearest + first,
                        work.workspace + worker * work.workspace_stride)
+    for index in range(first, last):
+        placing.radii[index] = placing.radius * (placing.radii[index] if placing.neighbours else 1)
 
 
 cdef Status place(const Placing* placing, Job* job) noexcept nogil:

@@ -4,22 +4,23 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.float cimport FLT_EPSILON
+from libc.math cimport isfinite
 from libc.string cimport memset
 
 from fastlsq._core.arena cimport take
 from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution
-from fastlsq._core.lapack cimport Matrix, at, view
+from fastlsq._core.lapack cimport Matrix, at, svd, view
 from fastlsq._core.pool cimport Job
 from fastlsq._core.sketch cimport solve_or_sketch
 from fastlsq._core.solver cimport Solver
-from fastlsq._core.status cimport ILL_CONDITIONED, NO_MEMORY, Status
+from fastlsq._core.status cimport AUTO, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, Status
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._entry.call cimport (
-    STACK_BYTES, check, end_job, frozen, hire, is_readable, method_name, new_array, parse_missing,
-    parse_options, parse_ridge, point_table, start_job, table_work, without_sketch,
+    STACK_BYTES, check, doubles, end_job, frozen, hire, is_readable, method_name, new_array,
+    parse_missing, parse_options, parse_ridge, point_table, start_job, table_work, without_sketch,
 )
 from fastlsq._kernels.products cimport subtract_products
-from fastlsq._kernels.small cimport PROMISED_ERROR, ROUNDING
+from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
 from fastlsq._kernels.table cimport WEIGHTED, Tile
 
 import numpy as np
@@ -94,6 +95,46 @@ def lstsq_if_ready(A, b, weights, ridge, method, rcond, missing, workers):
         return None  # each column of b has its own gaps
     return lstsq(A, b, weights, ridge, method, rcond, missing, workers, cnp.PyArray_NDIM(b) == 1,
                  cnp.PyArray_TYPE(A) == cnp.PyArray_TYPE(b) == cnp.NPY_FLOAT32)
+
+
+cdef Status _spectrum(Solver* solver, double* values) noexcept nogil:
+    """The singular values of a tall design, from the triangle that its solve left behind."""
+    cdef Py_ssize_t i, j, n = solver.table.n
+    cdef Matrix triangle = solver.reduction.matrix, none = view(NULL, 0, 0, 1)
+    triangle.columns = n
+    for j in range(n):
+        for i in range(n):
+            at(triangle, i, j)[0] = (at(triangle, i, j)[0] / solver.factor.inverse_length[j]
+                                     / solver.table.basis.scale[j] if i <= j else 0)
+            if not isfinite(at(triangle, i, j)[0]):
+                return OVERFLOW
+    return svd(triangle, values, none, none, &solver.job.arena) if n else OK
+
+
+def lstsq_with_spectrum(A, b, rcond):
+    """x, the residual sums, the rank and the singular values, for a tall real A. All writable."""
+    cdef char[STACK_BYTES] buffer
+    cdef Solver solver
+    cdef Status status
+    solver.options = parse_options("auto", rcond)
+    solver.options.gram_limit = COVARIANCE_INFLATION
+    cdef Job job = start_job(buffer, STACK_BYTES, None, 0)
+    cdef Py_ssize_t n = cnp.PyArray_DIM(A, 1), k = b.shape[1] if b.ndim == 2 else 1
+    x, rss, values = new_array(b.ndim, n, k), new_array(1, k, 0), new_array(1, n, 0)
+    cdef double* spectrum = doubles(values)
+    solver.job = &job
+    try:
+        point_table(&solver.table, A, b, None, &job)
+        hire(&job, None, table_work(&solver.table))
+        with nogil:
+            status = solve(&solver)
+            if status == OK:
+                status = _spectrum(&solver, spectrum)
+        check(status, AUTO)
+        check(write_solution(&solver, doubles(x), k, 1, doubles(rss)), AUTO)
+        return x, rss, solver.rank, values
+    finally:
+        end_job(&job)
 
 
 cdef struct Inverse:

@@ -15,7 +15,7 @@ from fastlsq._entry.call cimport (
     STACK_BYTES, check, doubles, end_job, indices, new_array, start_job,
 )
 from fastlsq._kernels.proxies cimport chebyshev_nodes
-from fastlsq._kernels.sites cimport Series, Smoothing, Tree, proxy_order, proxy_size
+from fastlsq._kernels.sites cimport Series, Smoothing, Tree, first_beyond, proxy_order, proxy_size
 from fastlsq._kernels.window cimport Kernel
 
 import numpy as np
@@ -62,6 +62,20 @@ def find_ties(rows):
     return starts if sites == count else starts[:sites + 1].copy()
 
 
+def knots(rows, double delta):
+    """Where Cleveland's LOWESS fits sorted rows: at the last row within `delta` of each knot."""
+    cdef const double* x = doubles(rows)
+    cdef Py_ssize_t row = 0, beyond, found = 0, count = len(rows)
+    chosen = new_array(2, count, 1)
+    cdef double* out = doubles(chosen)
+    while row < count:
+        out[found] = x[row]
+        found += 1
+        beyond = first_beyond(x, row, count, 0, x[row] + delta)
+        row = max(min(beyond, count - 1) - 1, first_beyond(x, row, count, 0, x[row]))
+    return chosen[:found]
+
+
 @cython.final
 cdef class Sites:
     """The distinct points, with the kernel and the rule for the radius."""
@@ -93,8 +107,7 @@ cdef class Sites:
         """(queries, radii, nearest sites) for queries in the tree's order; by default, the sites."""
         cdef char[STACK_BYTES] buffer
         cdef Placing placing
-        cdef Status status = OK
-        cdef Py_ssize_t i
+        cdef Status status
         nearest = None if queries is None else np.empty(len(queries), np.intp)
         queries = self.arrays[0] if queries is None else queries
         placing.tree, placing.neighbours, placing.count = &self.tree, self.neighbours, len(queries)
@@ -102,11 +115,9 @@ cdef class Sites:
         placing.rows, placing.queries = doubles(self.rows), doubles(queries)
         placing.radii, placing.nearest = doubles(radii), indices(nearest)
         cdef Job job = start_job(buffer, STACK_BYTES, self.workers, self._work(placing.count) / 8)
+        placing.radius = self.radius
         with nogil:
-            if placing.neighbours > 0 or placing.nearest != NULL:
-                status = place(&placing, &job)
-            for i in range(placing.count):
-                placing.radii[i] = self.radius * (placing.radii[i] if self.neighbours else 1)
+            status = place(&placing, &job)
         end_job(&job)
         check(status, AUTO)
         return queries, radii, nearest

@@ -221,7 +221,8 @@ def _fit(
         bandwidth = freeze(cross_validate([group.rows for group in groups], rule, workers))
     fit = LocalFit(
         points, values, prior, bandwidth, rule.span, rule.kernel, rule.degree, rule.iterations,
-        spreads, predictors.labels, missing, workers,
+        spreads, predictors.labels, (targets.labels or "y")[0] if targets.ndim == 1 else "y",
+        predictors.dates, missing, workers,
     )  # fmt: skip
     vars(fit)["_groups"] = groups  # already sorted
     return fit

@@ -71,6 +71,8 @@ class LocalFit(Stored):
     iterations: int
     _spreads: Array | None
     _labels: tuple[Hashable, ...] | None
+    _target: Hashable  # y's name
+    _dates: bool
     _missing: str
     _workers: int | None
 

@@ -96,6 +96,9 @@ class Smoother:
     def at_sites(self) -> tuple[Array, Array, Array | None]:
         return self.sites.place()
 
+    def fit_sites(self, curve: Curve) -> Array:
+        return curve.fit(self.at_sites)[0]
+
     def by_row(self, of_sites: Array) -> Array:
         return of_sites if self.site_of_row is None else of_sites.take(self.site_of_row)
 
@@ -162,7 +165,7 @@ class _SeriesFit:
 
     def at_sites(self, smoother: Smoother) -> Array:
         if self._at_sites is None:
-            values = self.curve.fit(smoother.at_sites)[0]
+            values = smoother.fit_sites(self.curve)
             if self._plain_at_sites is None:
                 self._plain_at_sites = values
             else:  # a window whose every point was rejected keeps the plain fit

@@ -87,22 +87,24 @@ def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Ar
     most = min(most, _NULL_BASIS_VALUES // system.n)
     if max(inverse.nullity or 0, system.n - system.matrix.shape[0]) > most:
         return None
-    basis = found / lengths(found)
+    basis, grew = found / lengths(found), True
     while basis.shape[1] != inverse.nullity:
         known = basis.shape[1]
         if known > most:
             return None
         # Spare probes make the basis well conditioned. Without their known parts they vanish soon.
-        count = known if inverse.nullity is None else max(inverse.nullity - known, 0) + 3
+        count = known if grew else 1
+        count = count if inverse.nullity is None else max(inverse.nullity - known, 0) + 3
         probes = system.random_vectors(count)
         overlaps = dense.lstsq(basis, probes, None, 0.0, "auto", None, "raise", 1, False, False).x
         probes -= np.einsum("ij,jk->ik", basis, overlaps, optimize=known > _FEW_PROBES)
         found = system.probe(inverse, probes)
         if found.size:
-            vectors, values, _ = np.linalg.svd(np.hstack([basis, found]), full_matrices=False)
+            vectors, values, _ = np.linalg.svd(np.hstack([basis, found / lengths(found)]), full_matrices=False)
             basis = vectors[:, values > 1e-6 * values[0]]
-        if basis.shape[1] < known + count:
+        if basis.shape[1] == known:
             break
+        grew = basis.shape[1] == known + count
     if inverse.nullity not in (None, basis.shape[1]):
         raise Unconverged("the rank is in doubt")
     return basis

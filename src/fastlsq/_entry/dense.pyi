@@ -1,0 +1,47 @@
+from typing import Any, final
+
+from fastlsq._intake import Array
+from fastlsq._solution import Solution
+
+def lstsq(
+    A: Any,
+    b: Any,
+    weights: Array | None,
+    ridge: float,
+    method: str,
+    rcond: float | None,
+    missing: str,
+    workers: int | None,
+    one_target: bool,
+    single: bool,
+    from_single: bool = False,
+) -> Solution: ...
+def lstsq_if_ready(
+    A: object,
+    b: object,
+    weights: object,
+    ridge: float,
+    method: str,
+    rcond: float | None,
+    missing: str,
+    workers: int | None,
+) -> Solution | None: ...
+def lstsq_with_spectrum(
+    A: Array, b: Array, rcond: float | None
+) -> tuple[Array, Array, int, Array]: ...
+@final
+class Factored:
+    def __init__(
+        self,
+        A: Any,
+        weights: Array | None,
+        ridge: float,
+        method: str,
+        rcond: float | None,
+        for_inverse: bool,
+    ) -> None: ...
+    @property
+    def summary(self) -> tuple[int, float, str]: ...
+    def solve(self, b: Any, one_target: bool, single: bool) -> Solution: ...
+    def root(self) -> Array: ...
+    def inverse(self) -> Array: ...

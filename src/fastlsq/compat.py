@@ -1,0 +1,300 @@
+"""Drop-in replacements for `numpy.linalg.lstsq`, `numpy.polyfit` and statsmodels' `lowess`.
+
+Arguments, returns, warnings and exception types are the originals'. The manual's page on moving
+from NumPy or statsmodels lists where the answers differ on purpose.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from fastlsq._entry import dense
+from fastlsq._entry.local import Curve, knots
+from fastlsq._entry.many import Fits
+from fastlsq._entry.spread import spread
+from fastlsq._errors import BadValueError
+from fastlsq._intake import Array, explain_bad_value, take, whole_number
+from fastlsq._linalg import lstsq as _lstsq
+from fastlsq._local.smoother import Rows, Rule, Smoother
+from fastlsq._regression.api import MAX_DEGREE
+from fastlsq._stacked import real_form
+
+__all__ = ["lowess", "lstsq", "polyfit"]
+
+
+def _by_position(source: Any, name: str, complex_ok: bool = True) -> Array:
+    """The originals pair rows by position, whatever their index."""
+    return take(source, name, complex_ok=complex_ok).array()
+
+
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, Any]:
+    """Like `numpy.linalg.lstsq`.
+
+    Parameters
+    ----------
+    a : (m, n) array_like
+    b : (m,) or (m, k) array_like
+    rcond : float, optional
+        By default the rank is judged on scaled columns, as in `fastlsq.lstsq`.
+
+    Returns
+    -------
+    x : (n,) or (n, k) ndarray
+    residuals : (1,), (k,) or (0,) ndarray
+        Empty unless `a` is tall and has full rank.
+    rank : int
+    s : (min(m, n),) ndarray
+        The singular values of `a`.
+
+    Examples
+    --------
+    >>> from fastlsq.compat import lstsq
+    >>> x, residuals, rank, s = lstsq([[1, 0], [1, 1], [1, 2]], [0, 0, 3])
+    >>> x, residuals
+    (array([-0.5,  1.5]), array([1.5]))
+    """
+    A, B = _by_position(a, "a"), _by_position(b, "b")
+    if A.ndim != 2 or B.ndim not in (1, 2):
+        axes = B.ndim if A.ndim == 2 else A.ndim
+        raise LinAlgError(f"{axes}-dimensional array given. Array must be two-dimensional")
+    if len(A) != len(B):
+        raise LinAlgError(f"Incompatible dimensions: a has {len(A)} rows, and b has {len(B)}")
+    m, n = A.shape
+    is_complex = A.dtype.kind == "c" or B.dtype.kind == "c"
+    try:
+        if is_complex or m < n:
+            try:
+                solution = _lstsq(A, B, rcond=rcond)
+            except ValueError:
+                if np.isfinite(A).all() and np.isfinite(B).all():
+                    raise
+                raise BadValueError from None
+            x, rss, rank = solution.x.copy(), np.array(solution.rss, ndmin=1), solution.rank
+            twice = A.dtype.kind == "c"  # the real form has each singular value twice
+            tall = real_form(A) if twice else A
+            tall = tall.T if m < n else tall
+            s = dense.lstsq_with_spectrum(tall, tall[:, :0], None)[3][:: 1 + twice].copy()
+        else:
+            x, rss, rank, s = dense.lstsq_with_spectrum(A, B, rcond)
+    except BadValueError:
+        error = explain_bad_value(take(A, "a", complex_ok=True), take(B, "b", complex_ok=True),
+                                  missing=None)  # fmt: skip
+        raise LinAlgError(*error.args) from None
+    if rank != n or m <= n:
+        rss = rss[:0]
+    if A.dtype.char in "fF" and B.dtype.char in "fF":
+        x, rss, s = x.astype("F" if is_complex else "f"), rss.astype("f"), s.astype("f")
+    if type(b) is not np.ndarray and isinstance(b, np.ndarray):
+        x, rss = b.__array_wrap__(x), b.__array_wrap__(rss)
+    return x, rss, np.int32(rank), s
+
+
+def _reduced_vandermonde(x: Array, y: Array, w: Array | None, order: int) -> tuple[Array, Array]:
+    """A few rows with the least squares of the weighted Vandermonde matrix, in falling powers."""
+    if x.dtype.kind == "c" or y.dtype.kind == "c" or len(x) <= order + 1:
+        roots = np.ones(len(x)) if w is None else np.sqrt(w)
+        return np.vander(x, order) * roots[:, None], (y.T * roots).T
+    rows, basis, _, _ = Fits(x, y, w, True, order - 1, 0.0, "raise", None).triangle()
+    scales, shifts = basis[:-2].reshape(2, -1)
+    x_in_t = np.array([shifts[0], 1 / basis[-1]]) / scales[0]
+    powers, power = np.zeros((order, order)), np.ones(1)
+    for j in reversed(range(order)):
+        powers[: len(power), j], power = power, np.polynomial.chebyshev.chebmul(power, x_in_t)
+    right = (rows[:, order:] + rows[:, :1] * shifts[1:]) / scales[1:]
+    return rows[:, :order] @ powers / basis[-2], right.reshape(-1, *y.shape[1:]) / basis[-2]
+
+
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Any = None,
+    cov: bool | str = False,
+) -> Any:
+    """Like `numpy.polyfit`: the coefficients come in falling powers.
+
+    Parameters
+    ----------
+    x : (m,) array_like
+    y : (m,) or (m, k) array_like
+    deg : int
+    rcond : float, optional
+        By default the rank is that of a well-conditioned basis.
+    full : bool
+        Also return the residuals, the rank, the scaled Vandermonde matrix's singular values and
+        `rcond`.
+    w : (m,) array_like, optional
+        Multiply the residuals before squaring: one over the standard deviations.
+    cov : bool or "unscaled"
+        Also return the covariance matrix.
+
+    Returns
+    -------
+    ndarray or tuple
+
+    Examples
+    --------
+    >>> from fastlsq.compat import polyfit
+    >>> polyfit([0, 1, 2], [1, 6, 17], 2)
+    array([3., 2., 1.])
+    """
+    order = int(deg) + 1
+    x, y = _by_position(x, "x"), _by_position(y, "y")
+    if deg < 0 or order > MAX_DEGREE + 1:
+        raise ValueError(f"expected deg >= 0 and deg <= {MAX_DEGREE}")
+    if x.ndim != 1 or x.size == 0:
+        raise TypeError("expected a non-empty 1D vector for x")
+    if y.ndim not in (1, 2) or len(x) != len(y):
+        raise TypeError("expected a 1D or 2D array for y, of the same length as x")
+    if w is not None:
+        w = _by_position(w, "w")
+        if w.shape != x.shape:
+            raise TypeError("expected a 1-d array for weights, of the same length as y")
+        w = np.square(np.abs(w), dtype=float)
+
+    fit, rank = None, 0
+    try:
+        if x.dtype.kind != "c" and y.dtype.kind != "c":
+            fits = Fits(x, y, w, True, order - 1, 0.0, "raise", None)
+            fit = fits.regress(y.ndim == 1, "classical" if cov else None)
+            coef, rank = fit["coef"].T[::-1].copy(), int(fit["rank"])
+        elif not all(np.isfinite(each).all() for each in (x, y, 0 if w is None else w)):
+            raise BadValueError
+    except BadValueError:
+        given = (take(v, name, complex_ok=True) for v, name in ((x, "x"), (y, "y"), (w, "w"))
+                 if v is not None)  # fmt: skip
+        raise LinAlgError(*explain_bad_value(*given, missing=None).args) from None
+    if rank == order and not (full or cov or rcond is not None):
+        return coef
+
+    # NumPy's extras, and its choice among the solutions of a deficient fit, are in scaled powers.
+    lhs, rhs = _reduced_vandermonde(x, y, w, order)
+    scale = np.linalg.norm(lhs, axis=0)
+    scale[scale == 0] = 1
+    scaled_coef, rss, scaled_rank, s = lstsq(lhs / scale, rhs, rcond)
+    if fit is None or rank < order or (rcond is not None and scaled_rank < order):
+        fit, coef, rank = None, (scaled_coef.T / scale).T, scaled_rank
+    elif len(x) > order:
+        exponents = fit.get("exponents", np.zeros(3, int))
+        rss = np.ldexp(np.atleast_1d(fit["rss"]), -2 * (exponents[1:-1] + exponents[-1]))
+    if full:
+        default = len(x) * np.finfo(x.dtype if x.dtype.kind in "fc" else float).eps
+        return coef, rss, np.int32(rank), s[:order], default if rcond is None else rcond
+    if rank != order:
+        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
+    if not cov:
+        return coef
+    if cov != "unscaled" and len(x) <= order:
+        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+    if rank != order:
+        raise LinAlgError("Singular matrix: a deficient fit has no covariance")
+    covariance = _unscaled_covariance(fit, lhs / scale, scale)
+    factor = 1 if cov == "unscaled" else rss / (len(x) - order)
+    return coef, covariance * factor if y.ndim == 1 else covariance[:, :, None] * factor
+
+
+def _unscaled_covariance(fit: dict[str, Array] | None, lhs: Array, scale: Array) -> Array:
+    if fit is None:
+        return np.linalg.inv(lhs.T @ lhs) / np.outer(scale, scale)
+    unit = fit | {"rss": np.array(1.0), "nobs": fit["rank"] + np.array([1])}
+    if "exponents" in fit:  # as for one target that was not scaled, under unscaled weights
+        unit["exponents"] = np.int32([fit["exponents"][0], -fit["exponents"][-1], 0])
+    rows = spread(unit, fit["root"], True, True, True)[:, ::-1]
+    return rows.T @ rows
+
+
+class _Interpolating(Smoother):
+    """Fits only at knots about `delta` apart, and joins them with lines."""
+
+    def __init__(self, rows: Rows, rule: Rule, delta: float) -> None:
+        super().__init__(rows, rule, None)
+        self._knots = self.sites.place(knots(rows.x, delta / rows.x_units[0]))
+        self._positions = rows.x[rows.rows_before[:-1].astype(np.intp), 0]
+
+    def fit_sites(self, curve: Curve) -> Array:
+        return np.interp(self._positions, self._knots[0][:, 0], curve.fit(self._knots)[0])
+
+
+def lowess(
+    endog: Any,
+    exog: Any,
+    frac: float = 2.0 / 3.0,
+    it: int = 3,
+    delta: float = 0.0,
+    xvals: Any = None,
+    is_sorted: bool = False,
+    missing: str = "drop",
+    return_sorted: bool = True,
+) -> Array:
+    """Like `statsmodels.nonparametric.smoothers_lowess.lowess`. Note that y comes first.
+
+    Parameters
+    ----------
+    endog, exog : (n,) array_like
+        y and x.
+    frac : float
+        The span.
+    it : int
+        The number of robust refits.
+    delta : float
+        Interpolate between points this close. It saves little here, and costs exactness.
+    xvals : (q,) array_like, optional
+        Evaluate here instead.
+    is_sorted : bool
+        Has no effect: sorted input is noticed.
+    missing : {"drop", "raise", "none"}
+    return_sorted : bool
+
+    Returns
+    -------
+    ndarray
+        The sorted x beside the fit; or, with `xvals` or without `return_sorted`, the fit alone in
+        the order given.
+
+    Examples
+    --------
+    >>> from fastlsq.compat import lowess
+    >>> lowess([5, 1, 3, 7], [2, 0, 1, 3], frac=1)
+    array([[0., 1.],
+           [1., 3.],
+           [2., 5.],
+           [3., 7.]])
+    """
+    x, y = take(exog, "exog", times=True).floats(), take(endog, "endog").floats()
+    at = None if xvals is None else take(xvals, "xvals", times=True).floats()
+    if x.ndim != 1 or y.shape != x.shape or (at is not None and at.ndim != 1):
+        raise ValueError("exog, endog and xvals must be vectors, the first two of the same length")
+    if missing not in ("drop", "raise", "none"):
+        raise ValueError("missing can only be 'none', 'drop' or 'raise'")
+    if not 0 <= frac <= 1:
+        raise ValueError("Lowess `frac` must be in the range [0,1]!")
+    if at is not None and delta != 0:
+        raise ValueError("Cannot have non-zero 'delta' and 'xvals' values")
+    kept = np.isfinite(x) & np.isfinite(y)
+    wanted = kept if at is None else np.isfinite(at)
+    count = int(np.count_nonzero(kept))
+    if missing != "drop" and not (count == len(x) and wanted.all()):
+        raise ValueError("nan or inf found in data")
+    out = np.full(len(wanted), np.nan)
+    if count == 0:
+        return np.empty((0, 2)) if at is None and return_sorted else out
+    if count < len(x):
+        x, y = x[kept], y[kept]
+
+    rows = Rows(x[:, None], y[None], None)
+    span = min(max(int(frac * count + 1e-10), 2), count) / count
+    rule = Rule("tricube", 1, whole_number(it, "it", 0), span, None, None)
+    smoother = _Interpolating(rows, rule, delta) if delta > 0 else Smoother(rows, rule, None)
+    if at is not None:
+        out[wanted] = smoother.evaluate(at[wanted, None], "values")[0]
+        return out
+    fitted = np.empty((1, count))
+    smoother.fitted(fitted)
+    if return_sorted:
+        return np.array([x.take(rows.order), fitted[0].take(rows.order)]).T
+    out[kept] = fitted[0]
+    return out

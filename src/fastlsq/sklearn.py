@@ -1,0 +1,159 @@
+"""scikit-learn estimators. Importing this module needs scikit-learn."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastlsq._errors import RankWarning
+from fastlsq._intake import Array
+from fastlsq._local.api import Kernel, local_regression
+from fastlsq._regression.api import regress
+
+__all__ = ["LinearRegression", "LocalRegressor", "Ridge"]
+
+# Our kernels notice values that are not finite as they read them, which saves a pass.
+_CHECKS: dict[str, Any] = {"ensure_all_finite": False, "dtype": [np.float64, np.float32]}
+
+
+class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    fit_intercept: bool
+    n_jobs: int | None
+
+    def _ridge(self) -> float:
+        return 0.0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense or sparse X and one target or several."""
+        X, y = validate_data(
+            self, X, y, accept_sparse=True, multi_output=True, y_numeric=True, **_CHECKS
+        )
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight)
+            sample_weight = np.broadcast_to(weights, len(y)) if weights.ndim == 0 else weights
+            if sample_weight.shape != (len(y),):
+                raise ValueError(f"sample_weight must have shape {(len(y),)}; got {weights.shape}")
+        with warnings.catch_warnings():
+            # As in scikit-learn, one-hot columns are ordinary here. `rank_` tells.
+            warnings.simplefilter("ignore", RankWarning)
+            fit = regress(
+                X, y, intercept=self.fit_intercept, weights=sample_weight, ridge=self._ridge(),
+                cov=None, workers=None if self.n_jobs in (None, -1) else self.n_jobs,
+            )  # fmt: skip
+        first = int(self.fit_intercept)
+        self.coef_ = fit.coef[..., first:].astype(X.dtype)
+        self.intercept_ = fit.coef[..., 0].astype(X.dtype)[()] if first else 0.0
+        self.rank_ = int(np.max(fit.rank)) - first
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values for X."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        return X @ self.coef_.T + self.intercept_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearRegression(_Linear):
+    """Ordinary least squares.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    n_jobs : int, optional
+        The most threads to use. None and -1 take the cores that the process is allowed.
+
+    Attributes
+    ----------
+    coef_ : (p,) or (k, p) ndarray
+    intercept_ : float or (k,) ndarray
+    rank_ : int
+        Of X, once it is centred for an intercept.
+
+    Examples
+    --------
+    >>> from fastlsq.sklearn import LinearRegression
+    >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).coef_
+    array([2.])
+    """
+
+    def __init__(self, *, fit_intercept: bool = True, n_jobs: int | None = None) -> None:
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+
+
+class Ridge(_Linear):
+    """Least squares with the penalty ``alpha * |coef_|**2``.
+
+    Parameters
+    ----------
+    alpha : float
+    fit_intercept, n_jobs
+        As in `LinearRegression`, whose attributes this has too.
+    """
+
+    def __init__(
+        self, alpha: float = 1.0, *, fit_intercept: bool = True, n_jobs: int | None = None
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+
+    def _ridge(self) -> float:
+        return self.alpha
+
+
+class LocalRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Locally weighted regression.
+
+    Parameters
+    ----------
+    bandwidth, span, kernel, degree, iterations
+        As in `fastlsq.local_regression`.
+    n_jobs : int, optional
+        As in `LinearRegression`.
+
+    Attributes
+    ----------
+    fit_ : fastlsq.LocalFit
+    bandwidth_ : float, (p,) ndarray or None
+        As given, or as cross-validation chose it.
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = None,
+        span: float | None = None,
+        kernel: Kernel = "gaussian",
+        degree: int = 1,
+        iterations: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.span = span
+        self.kernel = kernel
+        self.degree = degree
+        self.iterations = iterations
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep the data, and choose a bandwidth if neither it nor a span is given."""
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_CHECKS)
+        self.fit_ = local_regression(
+            X, y, bandwidth=self.bandwidth, span=self.span, kernel=self.kernel, degree=self.degree,
+            iterations=self.iterations, workers=None if self.n_jobs in (None, -1) else self.n_jobs,
+        )  # fmt: skip
+        self.bandwidth_ = self.fit_.bandwidth
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The local fit at each row of X."""
+        check_is_fitted(self)
+        return self.fit_.predict(validate_data(self, X, reset=False, **_CHECKS))
