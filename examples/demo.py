@@ -23,7 +23,10 @@ show("numpy.linalg.lstsq", lambda: np.linalg.lstsq(A, b)[0][:3])
 print(f"\n{fl.regress(longley.exog, longley.endog).summary()}\n")
 
 co2 = sm.datasets.co2.load_pandas().data["co2"].dropna()
-years, ppm = 1970 + (co2.index.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "Y").astype("m8[s]"), co2.to_numpy()
+years, ppm = (
+    1970 + (co2.index.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "Y").astype("m8[s]"),
+    co2.to_numpy(),
+)
 shown = [0, len(ppm) // 2, -1]
 print(f"Mauna Loa CO2, {len(ppm)} weeks: ppm at", ", ".join(f"{year:.1f}" for year in years[shown]))
 show("fastlsq.lowess", lambda: fl.lowess(years, ppm, span=0.1).fitted[shown])

@@ -45,13 +45,17 @@ def assert_same(ours, theirs, *args, tolerance=1e-10, **options):
 @pytest.mark.parametrize("rcond", [None, -1, 0.6])
 def test_lstsq(shape, targets, dtypes, rcond):
     a, b = (
-        ((RNG.normal(0, 9, (*size, 2)) @ [1, 1j]) if code in "FD" else RNG.normal(0, 9, size)).astype(code)
+        (
+            (RNG.normal(0, 9, (*size, 2)) @ [1, 1j]) if code in "FD" else RNG.normal(0, 9, size)
+        ).astype(code)
         for size, code in zip([shape, (shape[0], *targets)], dtypes, strict=True)
     )
     if shape[1] == 0:
         assert compat.lstsq(a, b, rcond)[0].shape == (0, *targets)
     else:
-        assert_same(compat.lstsq, np.linalg.lstsq, a, b, rcond, tolerance=1e-5 if "f" in dtypes else 1e-10)
+        assert_same(
+            compat.lstsq, np.linalg.lstsq, a, b, rcond, tolerance=1e-5 if "f" in dtypes else 1e-10
+        )
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,14 @@ X, Y = RNG.uniform(-1, 3, 60), RNG.normal(size=(60, 2))
 @pytest.mark.parametrize("w", [None, RNG.normal(size=60), np.arange(60) % 3 * 1e30])
 @pytest.mark.parametrize(
     "flags",
-    [{}, {"full": True}, {"cov": True}, {"cov": "unscaled"}, {"rcond": 0.2, "full": True}, {"rcond": 0.2}],
+    [
+        {},
+        {"full": True},
+        {"cov": True},
+        {"cov": "unscaled"},
+        {"rcond": 0.2, "full": True},
+        {"rcond": 0.2},
+    ],
 )
 def test_polyfit(y, deg, w, flags):
     tolerance = 1e-6 if y.dtype == "f" else 1e-10  # NumPy weighs float32 in float32
@@ -125,7 +136,7 @@ def test_polyfit_edges(x, y, deg, flags):
 def test_lowess(gaps, options):
     x, y = X.round(1), Y[:, 0] + np.where(gaps & (np.arange(60) % 11 == 0), np.nan, 0)
     assert_same(compat.lowess, lowess, y, x, **options)
-    if not gaps:
+    if not gaps and "xvals" not in options:  # it would take them to be sorted and finite too
         assert_same(compat.lowess, lowess, y, np.sort(x), is_sorted=True, **options)
 
 

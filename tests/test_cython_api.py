@@ -56,12 +56,16 @@ def solve(A, b, weights=None, ridge=0.0, size=None):
     size = call("lstsq_workspace", m, n, k) if size is None else size
     x, rss, rank, work = np.empty((n, k)), np.empty(k), np.empty(1, np.intp), np.zeros(size + 64)
     a_strides, b_strides = ([stride // 8 for stride in each.strides] for each in (A, b))
-    status = call("lstsq", m, n, k, A, *a_strides, b, *b_strides, weights, ridge, x, rss, rank, work, size)
+    status = call(
+        "lstsq", m, n, k, A, *a_strides, b, *b_strides, weights, ridge, x, rss, rank, work, size
+    )
     assert not work[size:].any()
     return status, x, rss, rank[0]
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (20, 3), (3, 20), (70, 70), (40, 300), (9000, 12), (900, 280)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (20, 3), (3, 20), (70, 70), (40, 300), (9000, 12), (900, 280)]
+)
 @pytest.mark.parametrize("condition", [1, 1e9, 1e20])
 @pytest.mark.parametrize("k", [1, 60])
 @pytest.mark.parametrize("ridge", [0, 1e-30])
@@ -92,7 +96,10 @@ def test_stack(m, n):
     A[4, :, 1] = A[4, :, 0]
     size = call("lstsq_stack_workspace", m, n)
     out = np.empty((19, n)), np.empty(19), np.empty(19, np.intp)
-    assert call("lstsq_stack", 19, m, n, A, m * n, n, 1, b, m, 1, w, 0, *out, np.empty(size), size) == OK
+    assert (
+        call("lstsq_stack", 19, m, n, A, m * n, n, 1, b, m, 1, w, 0, *out, np.empty(size), size)
+        == OK
+    )
     expected = fl.lstsq(A, b, weights=w)
     for found, name in zip(out, ["x", "rss", "rank"], strict=True):
         assert_array_equal(found, getattr(expected, name))
@@ -106,7 +113,9 @@ def test_local_fit(n, code, kernel, window):
     data, at = rng.uniform(size=(n, 2)).round(4), rng.uniform(size=700)
     w, values, size = (1.0 + np.arange(n)) % 4, np.empty(700), call("local_fit_workspace", n, 700)
     rule = code, 2, window.get("bandwidth", 0), window.get("span", 0)
-    status = call("local_fit", n, data, 2, data[:, 1], 2, w, *rule, 700, at, 1, values, np.empty(size), size)
+    status = call(
+        "local_fit", n, data, 2, data[:, 1], 2, w, *rule, 700, at, 1, values, np.empty(size), size
+    )
     assert status == OK
     expected = fl.local_regression(*data.T, weights=w, kernel=kernel, degree=2, **window)
     assert_allclose(values, expected.predict(at), rtol=1e-9)
@@ -118,7 +127,12 @@ def test_from_numba():
     @numba.njit(nogil=True)
     def slope(A, b):
         m, n = A.shape
-        work, x, rss, rank = np.empty(workspace(m, n, 1)), np.empty(n), np.empty(1), np.empty(1, np.intp)
+        work, x, rss, rank = (
+            np.empty(workspace(m, n, 1)),
+            np.empty(n),
+            np.empty(1),
+            np.empty(1, np.intp),
+        )
         outputs = x.ctypes.data, rss.ctypes.data, rank.ctypes.data, work.ctypes.data, len(work)
         return lstsq(m, n, 1, A.ctypes.data, n, 1, b.ctypes.data, 1, 0, 0, 0.0, *outputs), x[1]
 

@@ -64,7 +64,9 @@ def test_poor_windows_fall_back():
     assert_allclose(empty.predict([-50, 4, 5, 6]), [1, 1, 3, 5])
     on_a_line = np.outer(X, [0.1, 0.3]) + 0.7
     found = fl.local_regression(on_a_line, Y, span=0.3, degree=2).predict([1.0, 2.0])
-    assert found == pytest.approx(fl.local_regression(on_a_line, Y, span=0.3, degree=0).predict([1, 2]))
+    assert found == pytest.approx(
+        fl.local_regression(on_a_line, Y, span=0.3, degree=0).predict([1, 2])
+    )
 
 
 def test_a_window_whose_points_are_all_rejected_keeps_the_plain_fit():
@@ -76,8 +78,10 @@ def test_a_window_whose_points_are_all_rejected_keeps_the_plain_fit():
 
 
 def test_agrees_with_statsmodels_and_r():
-    assert_allclose(fl.lowess(X, Y, span=0.3).fitted, lowess(Y, X, 0.3, return_sorted=False), atol=1e-11)
-    r = pd.read_csv(Path(__file__).parent / "data" / "r_local_fits.csv", float_precision="round_trip")
+    assert_allclose(
+        fl.lowess(X, Y, span=0.3).fitted, lowess(Y, X, 0.3, return_sorted=False), atol=1e-11
+    )
+    r = pd.read_csv(Path(__file__).parent / "data" / "r_local_fits.csv")
     surface = fl.loess(r[["a", "b"]], r.y, span=0.5)
     for fit, column, tolerance in (
         # R's lowess rounds weights near the centre up to 1, and near the edge down to 0.
@@ -110,7 +114,10 @@ def test_cross_validation_finds_the_minimum_of_real_refits(kernel):
 
     def score(bandwidth):
         options = {"kernel": kernel, "bandwidth": bandwidth}
-        left_out = [brute_force(np.delete(x, i), np.delete(y, i), x[[i]], **options)[0][0] for i in range(70)]
+        left_out = [
+            brute_force(np.delete(x, i), np.delete(y, i), x[[i]], **options)[0][0]
+            for i in range(70)
+        ]
         return np.mean((y - left_out) ** 2)
 
     chosen = fl.local_regression(x, y, kernel=kernel).bandwidth
@@ -134,7 +141,10 @@ def test_several_series_with_their_own_gaps():
         assert_array_equal(fit.derivative(X)[:, j], alone.derivative(X))
         assert_array_equal(fit.interval(X)[:, j], alone.interval(X))
     assert np.isnan(fit.fitted[:, 2]).all()
-    assert_allclose(fit.fitted[:, 0], fl.lowess(X[weights > 0], Y[weights > 0], weights=weights[weights > 0]).predict(X))
+    assert_allclose(
+        fit.fitted[:, 0],
+        fl.lowess(X[weights > 0], Y[weights > 0], weights=weights[weights > 0]).predict(X),
+    )
 
 
 def test_dates_and_durations():

@@ -54,7 +54,10 @@ def test_each_member_keeps_the_promise(condition, residual):
     exact = [exact_solve(*problem)[0] for problem in problems]
     lapack = max(relative_error(gels(*p), x) for p, x in zip(problems, exact, strict=True))
     rows = A.reshape(-1, 4), b.ravel()
-    routes = [fl.lstsq(A, b).x, fl.regress_groups(*rows, np.arange(180) // 20, intercept=False).coef]
+    routes = [
+        fl.lstsq(A, b).x,
+        fl.regress_groups(*rows, np.arange(180) // 20, intercept=False).coef,
+    ]
     routes.append(fl.regress_rolling(*rows, 20, intercept=False).coef[19::20])
     for found in routes:
         assert max(map(relative_error, found, exact)) <= max(1e-13, 10 * lapack)

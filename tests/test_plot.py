@@ -26,7 +26,9 @@ def test_fit(ax):
     points, curve = ax.lines
     assert_allclose(points.get_ydata(), RAMP_Y)
     assert_allclose(curve.get_ydata(), fit(curve.get_xdata()))
-    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(fit.interval(6)[1])
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        fit.interval(6)[1]
+    )
 
 
 def test_several_predictors_and_residuals(ax):

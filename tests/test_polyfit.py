@@ -34,7 +34,9 @@ def test_nist(name):
     intercept = not name.startswith("NoInt")
     fits = []
     if name != "Filip":  # whose powers, once rounded to float64, are another problem
-        columns = x if name == "Longley" else [x[0] ** (p + 1) for p in range(len(coef) - intercept)]
+        columns = (
+            x if name == "Longley" else [x[0] ** (p + 1) for p in range(len(coef) - intercept)]
+        )
         fits.append(fl.regress(np.transpose(columns), y, intercept=intercept))
     if name != "Longley":
         fits.append(fl.polyfit(x[0], y, len(coef) - intercept, intercept=intercept))
@@ -111,7 +113,9 @@ def test_an_outlier_that_the_sample_misses():
     assert_allclose(fl.polyfit(x, y, 4).coef, exact_solve(powers(x, 4), y)[0], rtol=1e-11)
 
 
-@pytest.mark.parametrize(("degree", "error"), [(-1, ValueError), (10**9, ValueError), (2.0, TypeError)])
+@pytest.mark.parametrize(
+    ("degree", "error"), [(-1, ValueError), (10**9, ValueError), (2.0, TypeError)]
+)
 def test_bad_degree(degree, error):
     with pytest.raises(error, match="degree must be"):
         fl.polyfit(RAMP_X, RAMP_Y, degree)

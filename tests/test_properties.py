@@ -39,7 +39,9 @@ class Problem:
         m, n = rng.choice([1, 2, 3, 7, 8, 9, 33, 270]), rng.choice([1, 2, 3, 5, 9, 18])
         self.A = rng.integers(-9, 10, (m, n)).astype(float)
         for _ in range(rng.integers(3) * (rng.random() < 0.3)):
-            self.A[:, rng.integers(n)] = self.A[:, rng.integers(n)] * rng.integers(3) + rng.integers(2)
+            self.A[:, rng.integers(n)] = self.A[:, rng.integers(n)] * rng.integers(
+                3
+            ) + rng.integers(2)
         self.b = rng.integers(-9, 10, m).astype(float)
         self.w = rng.integers(0, 4, m).astype(float)
         self.w[-1] = 1
@@ -48,14 +50,18 @@ class Problem:
         if self.spoilt:
             for values in rng.choice([0, 1, 2], 2):
                 values = (self.A, self.b, self.w)[values]
-                values.flat[rng.integers(values.size, size=rng.integers(1, 4))] = rng.choice(EXTREMES)
+                values.flat[rng.integers(values.size, size=rng.integers(1, 4))] = rng.choice(
+                    EXTREMES
+                )
         self.X, self.y = disguise(rng, self.A), disguise(rng, self.b)
         self.options = {"weights": disguise(rng, self.w), "ridge": self.ridge}
 
     def expected(self, intercept, rows=slice(None)):
         A, b, w = self.A[rows], self.b[rows], self.w[rows]
         centre, level = (w @ A / w.sum(), w @ b / w.sum()) if intercept else (0 * A[0], 0)
-        matrix = np.vstack([(A - centre) * np.sqrt(w)[:, None], self.ridge**0.5 * np.eye(A.shape[1])])
+        matrix = np.vstack(
+            [(A - centre) * np.sqrt(w)[:, None], self.ridge**0.5 * np.eye(A.shape[1])]
+        )
         u, s, vt = np.linalg.svd(matrix, full_matrices=False)
         kept = s > 1e-9
         x = vt[kept].T @ ((u[: len(b), kept].T @ ((b - level) * np.sqrt(w))) / s[kept])
@@ -98,7 +104,9 @@ def by_polyfit(p):
 
 def by_groups(p):
     keys = np.r_[p.rng.integers(3, size=len(p.b) - 1), 2]
-    return fl.regress_groups(p.X, p.y, keys, **p.options).coef[-1], lambda: p.expected(True, keys == 2)
+    return fl.regress_groups(p.X, p.y, keys, **p.options).coef[-1], lambda: p.expected(
+        True, keys == 2
+    )
 
 
 def by_rolling(p):
@@ -119,7 +127,10 @@ def by_compat(p):
 
 
 def by_local(p):
-    options = {"kernel": str(p.rng.choice(["gaussian", "tricube"])), "degree": int(p.rng.integers(3))}
+    options = {
+        "kernel": str(p.rng.choice(["gaussian", "tricube"])),
+        "degree": int(p.rng.integers(3)),
+    }
     options |= {"bandwidth": 25.0} if p.rng.random() < 0.5 else {"span": 1.0}
     if p.spoilt:
         x = p.X[:, :2].squeeze(axis=1 if p.A.shape[1] == 1 else ())

@@ -223,7 +223,9 @@ def test_several_targets_are_several_fits(cov):
 def test_frames(library):
     rng = np.random.default_rng(7)
     days = np.datetime64("2025-01-01") + np.arange(50)
-    frame = library.DataFrame({"when": days, "price": rng.normal(size=50), "y": rng.normal(size=50)})
+    frame = library.DataFrame(
+        {"when": days, "price": rng.normal(size=50), "y": rng.normal(size=50)}
+    )
     fit = fl.regress(frame[["when", "price"]], frame["y"])
     X = np.column_stack([days.astype(float) * 86400, frame["price"]])
     assert fit.names == ("intercept", "when", "price")

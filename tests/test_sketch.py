@@ -33,7 +33,8 @@ def test_backward_stable(condition, residual):
 
 
 @pytest.mark.parametrize(
-    "kind", ["deficient", "leverage", "gaps", "ridge", "huge", "frame", "complex", "wide", "float32"]
+    "kind",
+    ["deficient", "leverage", "gaps", "ridge", "huge", "frame", "complex", "wide", "float32"],
 )
 def test_agrees_with_the_ladder(kind):
     rng = np.random.default_rng(1)

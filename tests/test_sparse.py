@@ -140,7 +140,8 @@ def test_any_number_of_workers_gives_the_same_bits():
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("one_hot", [True, False])
 @pytest.mark.parametrize(
-    "options", [{}, {"ridge": 2.0}, {"cov": "hc3"}, {"cov": "cluster", "clusters": np.arange(300) % 40}]
+    "options",
+    [{}, {"ridge": 2.0}, {"cov": "hc3"}, {"cov": "cluster", "clusters": np.arange(300) % 40}],
 )
 def test_regress(intercept, one_hot, options):
     rng = np.random.default_rng(3)

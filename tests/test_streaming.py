@@ -71,7 +71,9 @@ def test_chunks_of_unlike_scale():
 
 def test_merge_in_any_order_and_by_name():
     frame = pd.DataFrame(X, columns=list("abc"))
-    parts = [accumulate(frame[i::9][list("bca" if i % 2 else "abc")], Y[i::9], 40) for i in range(9)]
+    parts = [
+        accumulate(frame[i::9][list("bca" if i % 2 else "abc")], Y[i::9], 40) for i in range(9)
+    ]
     for order in range(9), [8, 3, 5, 1, 0, 7, 2, 6, 4]:
         merged = fl.Accumulator()
         for i in order:

@@ -36,7 +36,9 @@ def everything(seed=0):
 
 def run_python(code, **environment):
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=os.environ | environment)
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=120, env=os.environ | environment
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -81,7 +83,9 @@ def test_processes_started_while_the_pool_is_busy(start):
 
 def test_joblib_workers_take_only_their_share():
     with joblib.Parallel(n_jobs=2) as parallel:
-        assert_array_equal(parallel(joblib.delayed(everything)() for _ in range(2)), [everything()] * 2)
+        assert_array_equal(
+            parallel(joblib.delayed(everything)() for _ in range(2)), [everything()] * 2
+        )
         shares = parallel(joblib.delayed(allowed_workers)() for _ in range(2))
     assert max(shares) <= max(os.cpu_count() // 2, 1)
 

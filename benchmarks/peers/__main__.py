@@ -33,7 +33,9 @@ def main(words: list[str]) -> int:
                     if not gap <= peer.tolerance:
                         verdict += f" DISAGREES by {gap:.0e}"
                         disagreements += 1
-                print(f"{start} {peer.name} | {duration(theirs)} | {theirs / ours:.3g}x | {verdict} |")
+                print(
+                    f"{start} {peer.name} | {duration(theirs)} | {theirs / ours:.3g}x | {verdict} |"
+                )
                 start = "| | |"
             print(end="" if job.peers else f"{start} | | | |\n", flush=True)
     return disagreements

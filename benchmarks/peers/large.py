@@ -17,7 +17,9 @@ def jobs() -> Iterator[Job]:
 
     A, b = linear(4_000_000, 20)
     lazy_A, lazy_b = da.from_array(A, (100_000, 20), name=False), da.from_array(b, 100_000)
-    peer = Peer("`dask.array.linalg.lstsq`", lambda: da.linalg.lstsq(lazy_A, lazy_b)[0].compute(), 10)
+    peer = Peer(
+        "`dask.array.linalg.lstsq`", lambda: da.linalg.lstsq(lazy_A, lazy_b)[0].compute(), 10
+    )
     yield Job("Dask 4,000,000 x 20", lambda: fl.lstsq(lazy_A, lazy_b).x, [peer])
 
     for name, kind, size, target in (
@@ -55,6 +57,8 @@ def jobs() -> Iterator[Job]:
         A, b = linear(m, n, condition=1e10)
         peers = [Peer("our QR", lambda: fl.lstsq(A, b, method="qr").x, None, 1e-3)]
         if m * n == 10**8:
-            peers.append(Peer("`numpy.linalg.lstsq`", lambda: np.linalg.lstsq(A, b, 1e-14)[0], 3, 1e-3))
+            peers.append(
+                Peer("`numpy.linalg.lstsq`", lambda: np.linalg.lstsq(A, b, 1e-14)[0], 3, 1e-3)
+            )
         name = f"sketch {m:,} x {n:,}, condition 1e10"
         yield Job(name, lambda: fl.lstsq(A, b, method="sketch").x, peers)

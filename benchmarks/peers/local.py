@@ -59,7 +59,9 @@ def jobs() -> Iterator[Job]:
         lambda: fl.loess(x, y, span=0.3).fitted,
         [
             # It scales the predictors by their ranges, so its neighbours differ a little.
-            Peer("fastloess", lambda: Loess(0.3, **options, **same_job).fit(x.ravel(), y).y, 10, 0.02)
+            Peer(
+                "fastloess", lambda: Loess(0.3, **options, **same_job).fit(x.ravel(), y).y, 10, 0.02
+            )
         ],
     )
     x, y = curve(2000)

@@ -39,5 +39,9 @@ def sparse_problem(kind: str, size: int) -> tuple[sparse.csr_array, np.ndarray]:
         A = sparse.hstack([sparse.eye_array(n).tocsr()[rng.integers(n, size=size)] for n in levels])
     else:
         shape = size, size // 20
-        A = sparse.random_array(shape, density=100 / size, rng=rng, data_sampler=rng.standard_normal)
-    return sparse.csr_array(A), A @ rng.standard_normal(A.shape[1]) + rng.standard_normal(A.shape[0])
+        A = sparse.random_array(
+            shape, density=100 / size, rng=rng, data_sampler=rng.standard_normal
+        )
+    return sparse.csr_array(A), A @ rng.standard_normal(A.shape[1]) + rng.standard_normal(
+        A.shape[0]
+    )

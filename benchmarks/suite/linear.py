@@ -9,7 +9,10 @@ from .data import linear, sparse_problem
 
 
 class Dense:
-    params = ([(20, 3), (1000, 10), (1_000_000, 10), (100_000, 50), (5000, 400), (100, 2000)], ["auto", "qr"])
+    params = (
+        [(20, 3), (1000, 10), (1_000_000, 10), (100_000, 50), (5000, 400), (100, 2000)],
+        ["auto", "qr"],
+    )
     param_names = ("shape", "method")
 
     def setup(self, shape, method):

@@ -1,5 +1,9 @@
 """The exceptions and warnings that are ours."""
 
+from typing import Any
+
+import numpy as np
+
 
 class RankWarning(UserWarning):
     """A regression's columns are dependent, so the data cannot identify some coefficients."""
@@ -7,3 +11,9 @@ class RankWarning(UserWarning):
 
 class BadValueError(ValueError):
     """A kernel met NaN, infinity or a negative weight. The API finds it and names it."""
+
+
+def check_range(values: Any, what: str) -> None:
+    """For results of finite input."""
+    if not np.isfinite(values).all():
+        raise OverflowError(f"{what} are too large for float64; rescale the data")

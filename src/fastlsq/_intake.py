@@ -68,8 +68,11 @@ def seconds(times: Array) -> Array:
 
 def is_null(value: Any) -> bool:
     """For one element of an object array."""
-    return value is None or value is np.ma.masked or type(value).__name__ == "NAType" or bool(
-        np.any(value != value)
+    return (
+        value is None
+        or value is np.ma.masked
+        or type(value).__name__ == "NAType"
+        or bool(np.any(value != value))
     )
 
 
@@ -164,10 +167,18 @@ def _from_frame(frame: Any, name: str, times: bool) -> Data:
     if isinstance(frame, nw.Series):
         values = _column(frame, name, times)
         title = None if frame.name in (None, "") else (frame.name,)
-        return Data(name, values, values.shape, title, index, library, frame.dtype in (nw.Date, nw.Datetime))
+        return Data(
+            name, values, values.shape, title, index, library, frame.dtype in (nw.Date, nw.Datetime)
+        )
     labels = tuple(frame.columns)
-    if library == "pandas" and len(frame) <= _FEW_ROWS and set(frame.schema.values()) == {nw.Float64}:
-        return Data(name, _numeric(frame.to_numpy(), name, times), frame.shape, labels, index, library)
+    if (
+        library == "pandas"
+        and len(frame) <= _FEW_ROWS
+        and set(frame.schema.values()) == {nw.Float64}
+    ):
+        return Data(
+            name, _numeric(frame.to_numpy(), name, times), frame.shape, labels, index, library
+        )
     columns = []
     for series in frame.iter_columns():
         what = f"column {series.name!r} of {name}"
@@ -317,7 +328,7 @@ def _faults(data: Data, negative: bool, stack_axes: int) -> Iterator[tuple[tuple
 
 def explain_bad_value(
     *arguments: Data | None, missing: str | None = "raise", stack_axes: int = 0
-) -> ValueError:
+) -> Exception:
     """The error that names the first value at which a kernel stopped.
 
     `missing` is None for a function that cannot drop rows.
@@ -332,4 +343,4 @@ def explain_bad_value(
         if data.name == "weights":
             for _, message in _faults(data, True, stack_axes):
                 return ValueError(message)
-    return ValueError("the input changed while it was being read")
+    return OverflowError("the weighted values are too large for float64; rescale the data")

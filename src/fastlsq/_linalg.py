@@ -7,8 +7,19 @@ import numpy as np
 
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
-from fastlsq._errors import BadValueError
-from fastlsq._intake import Array, Data, check_rows, Missing, explain_bad_value, is_dask, is_sparse, take, take_row_weights, take_weights
+from fastlsq._errors import BadValueError, check_range
+from fastlsq._intake import (
+    Array,
+    Data,
+    Missing,
+    check_rows,
+    explain_bad_value,
+    is_dask,
+    is_sparse,
+    take,
+    take_row_weights,
+    take_weights,
+)
 from fastlsq._problems import arrange
 from fastlsq._solution import Solution
 from fastlsq._stacked import invert_stack, real_form, solve_stack
@@ -264,7 +275,7 @@ def factor(
     own = replace(design, values=np.array(design.array(), order="F"))
     own_weights = None if row_weights is None else row_weights.array().copy()
     try:
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             return Factorization(own, own_weights, ridge, method)
     except BadValueError:
         raise explain_bad_value(design, row_weights, missing=None) from None
@@ -300,6 +311,8 @@ def pinv(A: Any, *, rcond: float | None = None) -> Array:
         raise explain_bad_value(design, missing=None, stack_axes=design.ndim - 2) from None
     if design.is_single:
         inverse = inverse.astype(np.float32)
+    if inverse.size:
+        check_range([inverse.min(), inverse.max()], "the pseudoinverse's entries")
     if design.is_complex:
         real, imaginary = np.split(inverse[..., : design.shape[-2]], 2, axis=-2)
         return real + 1j * imaginary

@@ -189,7 +189,9 @@ def polyfit(
     if not cov:
         return coef
     if cov != "unscaled" and len(x) <= order:
-        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+        raise ValueError(
+            "the number of data points must exceed order to scale the covariance matrix"
+        )
     if rank != order:
         raise LinAlgError("Singular matrix: a deficient fit has no covariance")
     covariance = _unscaled_covariance(fit, lhs / scale, scale)

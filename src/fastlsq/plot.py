@@ -57,7 +57,10 @@ def _curve(ax: "Axes", model: Any, x: Array, dates: bool, level: float | None, s
 def _observed(model: Fit, X: Any, y: Any) -> tuple[Data, Data, Array]:
     if model.shape:
         raise ValueError("only one fit can be drawn; choose it with fit[i]")
-    design, target = take(select_columns(X, "X", model._model["labels"]), "X", times=True), take(y, "y")
+    design, target = (
+        take(select_columns(X, "X", model._model["labels"]), "X", times=True),
+        take(y, "y"),
+    )
     if target.ndim != 1:
         raise ValueError(f"y must be a vector; got shape {target.shape}")
     check_rows(target.shape[0], target, design)

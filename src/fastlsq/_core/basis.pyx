@@ -277,8 +277,6 @@ cdef double column_noise(const Table* table, Py_ssize_t column, double offset) n
     `offset` is the column's length over its centred length.
     """
     cdef const Block* block = table.blocks
-    if table.polynomial:
-        return 0
     if table.prepared:
         return _noise(table.precision, offset)
     while column >= block.columns:

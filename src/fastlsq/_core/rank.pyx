@@ -62,7 +62,8 @@ cdef void _rank_scales(const Solver* solver, Matrix reduced, double* factors,
                                  / inverse_length[0])
         factors[j] = 1
         means[j] = 0  # the intercept absorbs a constant column, and stays identified
-        if length > 0:
+        # Chebyshev columns are not shifted, so the centred part of one may be only rounding.
+        if length > 0 and not table.polynomial:
             factors[j] /= length * max(column_noise(table, j, hypot(length, mean) / length)
                                        / rank_tolerance(table.n), 1)
             means[j] = mean * factors[j]
@@ -177,6 +178,8 @@ cdef Status solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept 
             return status
         cutoff = (solver.options.rcond * values[0] if solver.options.rcond >= 0
                   else rank_tolerance(n) * max(values[0], 1))
+        if table.ridge == 0:
+            rank = min(rank, <Py_ssize_t>solver.kept - first)
         while rank > 0 and not values[rank - 1] > max(cutoff, 1e-150):
             rank -= 1
     solver.rank = first + rank

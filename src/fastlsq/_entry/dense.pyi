@@ -29,6 +29,7 @@ def lstsq_if_ready(
 def lstsq_with_spectrum(
     A: Array, b: Array, rcond: float | None
 ) -> tuple[Array, Array, int, Array]: ...
+
 @final
 class Factored:
     def __init__(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlsq._entry.local import Curve, Sites, find_ties, spatial_order
+from fastlsq._errors import check_range
 from fastlsq._intake import Array
 
 _EPSILON = float(np.finfo(float).eps)
@@ -24,10 +25,13 @@ class Rule(NamedTuple):
 
 
 def safe_unit(size: float) -> float:
-    """The power of two to divide by, so that squares and sums stay in range. Usually 1."""
-    if size == 0 or 1e-30 < size < 1e30:
+    """The power of two to divide by, so that squares and sums stay in range. Usually 1.
+
+    Large values come down only to about 1e60: they may be outliers, and the rest must not vanish.
+    """
+    if size == 0 or 1e-30 < size < 1e60:
         return 1.0
-    return math.ldexp(1.0, math.frexp(size)[1] - 1)
+    return math.ldexp(1.0, math.frexp(size)[1] - (1 if size < 1 else 200))
 
 
 def _in_units(values: Array) -> tuple[Array, float]:
@@ -111,6 +115,7 @@ class Smoother:
         for row, fit, (_, unit) in zip(out, self.fits, self.rows.series, strict=True):
             values = self.by_row(fit.at_sites(self))
             row[self.rows.order] = values if unit == 1 else values * unit
+        check_range(out, "the fitted values or the distances")
 
     def evaluate(self, queries: Array, what: str) -> Array:
         """The "values" (k, q), the "slopes" (k, q, d) or the "errors" (k, q) at finite queries."""
@@ -129,6 +134,8 @@ class Smoother:
                 row[order] = fit.at(placed, True) * (unit / self.rows.x_units)
             else:
                 row[order] = fit.at(placed, False) * unit
+        if what != "errors":
+            check_range(out, "the fitted values or the distances")
         return out
 
     def degrees_of_freedom(self) -> Array:

@@ -18,7 +18,15 @@ from fastlsq._intake import (
 )
 from fastlsq._problems import arrange
 from fastlsq._regression.correlated import CorrelatedErrors
-from fastlsq._regression.estimate import Model, Solve, conclude, describe, estimate, labels_of, solve_directly
+from fastlsq._regression.estimate import (
+    Model,
+    Solve,
+    conclude,
+    describe,
+    estimate,
+    labels_of,
+    solve_directly,
+)
 from fastlsq._regression.fit import Fit
 from fastlsq._regression.keys import Keys, take_keys
 from fastlsq._regression.polynomial import PolynomialFit
@@ -174,7 +182,9 @@ def _fit(
     model = describe(intercept, degree, ridge, cov, missing, workers)
     if sigma is None and clusters is None:
         try:
-            arrays = regress_if_ready(X, y, weights, intercept, degree, ridge, cov, missing, workers)
+            arrays = regress_if_ready(
+                X, y, weights, intercept, degree, ridge, cov, missing, workers
+            )
             if arrays is not None:
                 return conclude(arrays, model, 3)
         except BadValueError:

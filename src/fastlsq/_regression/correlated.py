@@ -25,7 +25,9 @@ class CorrelatedErrors:
         if not np.isfinite(matrix).all():
             raise explain_bad_value(data, missing=None)
         if not (matrix.diagonal() > 0).all():
-            raise np.linalg.LinAlgError("sigma must be positive definite, but a variance is not > 0")
+            raise np.linalg.LinAlgError(
+                "sigma must be positive definite, but a variance is not > 0"
+            )
         self.deviations = np.sqrt(matrix.diagonal())
         self.correlations = matrix / self.deviations / self.deviations[:, None]
         if np.abs(self.correlations - self.correlations.T).max(initial=0) > _ASYMMETRY:

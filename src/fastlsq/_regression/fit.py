@@ -303,7 +303,9 @@ class Fit(Stored):
         if self.groups is None:
             raise ValueError("groups can be given only to a fit from regress_groups")
         positions = positions_of(groups, self.groups)
-        points = take_points(X, "X", self._predictors, self._model["labels"], self._model["missing"])
+        points = take_points(
+            X, "X", self._predictors, self._model["labels"], self._model["missing"]
+        )
         if points.shape[:-1] != positions.shape:
             raise ValueError(f"X has shape {points.shape}, but groups has {len(positions)} rows")
         return self[positions], np.expand_dims(points, tuple(range(1, len(self.shape) + 1)))

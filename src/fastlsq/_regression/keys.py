@@ -81,7 +81,9 @@ def take_keys(source: Any, name: str, missing: str | None) -> Keys:
             codes[source.mask] = -1
             labels = np.where(np.isin(np.arange(len(labels)), codes), labels, None)
 
-    null = np.array([is_null(k) for k in labels], bool) if labels.dtype == object else labels != labels
+    null = (
+        np.array([is_null(k) for k in labels], bool) if labels.dtype == object else labels != labels
+    )
     known = np.flatnonzero(~null)
     try:
         known = known[labels[known].argsort()]
@@ -116,5 +118,7 @@ def positions_of(source: Any, labels: Array) -> Array:
     keys = take_keys(source, "groups", None)
     known = np.isin(keys.labels, labels)
     if not known.all():
-        raise ValueError(f"groups has the key {keys.labels[~known].tolist()[0]!r}, which has no fit")
+        raise ValueError(
+            f"groups has the key {keys.labels[~known].tolist()[0]!r}, which has no fit"
+        )
     return np.searchsorted(labels, keys.labels).take(keys.codes)

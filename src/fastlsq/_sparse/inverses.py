@@ -113,7 +113,11 @@ class ConjugateGradients:
         while (active := squares > goal).any():
             iterations += 1
             self._budget -= 1
-            slow = self._hasty and iterations % 6 == 0 and (squares > first / 3**iterations)[active].any()
+            slow = (
+                self._hasty
+                and iterations % 6 == 0
+                and (squares > first / 3**iterations)[active].any()
+            )
             if self._budget < 0 or slow:
                 raise Unconverged("it converges too slowly")
             image = self._from_gradient(self._system.gradient(self._to_unknowns(direction))[0])
@@ -147,7 +151,9 @@ class Sketched(ConjugateGradients):
         stripe = count_sketch_rows(rows, system.n) // 8
         targets = random.integers(stripe, size=(rows, 8)) + stripe * np.arange(8)
         signs = random.choice([-(8**-0.5), 8**-0.5], 8 * rows)
-        embedding = sparse.csr_array((signs, targets.ravel(), 8 * np.arange(rows + 1)), (rows, 8 * stripe))
+        embedding = sparse.csr_array(
+            (signs, targets.ravel(), 8 * np.arange(rows + 1)), (rows, 8 * stripe)
+        )
         sketch = (embedding.T @ system.matrix).toarray()
         self._root = dense.Factored(sketch, None, 0.0, "auto", system.noise, True).root()
         self.nullity = system.n - self._root.shape[1]

@@ -40,7 +40,10 @@ def _iterations_worth_a_factor(matrix: Any) -> float:
     from scipy.sparse.csgraph import breadth_first_order
 
     rows = matrix.shape[0]
-    links = sparse.csr_array((matrix.data, matrix.indices + rows, np.pad(matrix.indptr, (0, matrix.shape[1]), "edge")), (sum(matrix.shape),) * 2)
+    links = sparse.csr_array(
+        (matrix.data, matrix.indices + rows, np.pad(matrix.indptr, (0, matrix.shape[1]), "edge")),
+        (sum(matrix.shape),) * 2,
+    )
     order, parents = breadth_first_order(links, rows + matrix.indices[0], directed=False)
     position = np.empty(len(parents), int)
     position[order] = np.arange(len(order))
@@ -100,7 +103,9 @@ def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Ar
         probes -= np.einsum("ij,jk->ik", basis, overlaps, optimize=known > _FEW_PROBES)
         found = system.probe(inverse, probes)
         if found.size:
-            vectors, values, _ = np.linalg.svd(np.hstack([basis, found / lengths(found)]), full_matrices=False)
+            vectors, values, _ = np.linalg.svd(
+                np.hstack([basis, found / lengths(found)]), full_matrices=False
+            )
             basis = vectors[:, values > 1e-6 * values[0]]
         if basis.shape[1] == known:
             break
@@ -163,7 +168,9 @@ def _shortest(
     return shorten, rank
 
 
-def _solve_with(system: System, inverse: Inverse, b: Array, method: str, free_first: bool) -> Answer:
+def _solve_with(
+    system: System, inverse: Inverse, b: Array, method: str, free_first: bool
+) -> Answer:
     # A probe rides along with the right-hand sides, and shares their passes over the matrix.
     start = np.hstack([np.zeros((system.n, b.shape[1])), system.random_vectors(1)])
     both = system.refine(inverse, np.hstack([b, np.zeros((len(b), 1))]), start)

@@ -9,6 +9,7 @@ from scipy import sparse
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._entry.many import Fits
+from fastlsq._errors import BadValueError, check_range
 from fastlsq._intake import Array, Data, check_rows, explain_bad_value, take, take_row_weights
 from fastlsq._solution import Solution
 from fastlsq._sparse.ladder import METHODS, Answer, solve_system
@@ -37,7 +38,9 @@ def take_sparse(source: Any, name: str, complex_ok: bool = False) -> Any:
         raise ValueError(f"{name} must be a matrix; got shape {source.shape}")
     if source.dtype.kind == "c" and not complex_ok:
         raise TypeError(f"{name} must be real; only lstsq, factor and pinv take complex input")
-    matrix = sparse.csr_array(source.astype(complex if source.dtype.kind == "c" else float, copy=False))
+    matrix = sparse.csr_array(
+        source.astype(complex if source.dtype.kind == "c" else float, copy=False)
+    )
     matrix.check_format(full_check=True)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
@@ -68,7 +71,9 @@ def take_rows(
         )
     if w is not None:
         usable &= np.isfinite(w)[:, None]
-    if (missing != "drop" and not usable.all()) or (w is not None and (w[np.isfinite(w)] < 0).any()):
+    if (missing != "drop" and not usable.all()) or (
+        w is not None and (w[np.isfinite(w)] < 0).any()
+    ):
         raise explain_bad_value(targets, given, missing=missing)
     usable[bad_rows] = False
     if w is not None:
@@ -90,9 +95,15 @@ def weighted(rows: Rows) -> tuple[Any, Array]:
     if rows.weights is None:
         return rows.matrix, rows.targets
     roots, matrix = np.sqrt(rows.weights), rows.matrix
-    values = matrix.data * roots.repeat(np.diff(matrix.indptr))
+    with np.errstate(over="ignore"):
+        values, b = (
+            matrix.data * roots.repeat(np.diff(matrix.indptr)),
+            rows.targets * roots[:, None],
+        )
+    for each in values, b:
+        check_range(each, "the weighted values")
     scaled = sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-    return scaled, rows.targets * roots[:, None]
+    return scaled, b
 
 
 def _by_triangle(matrix: Any, b: Array, ridge: float, free_first: bool, single: bool) -> Answer:
@@ -105,6 +116,7 @@ def _by_triangle(matrix: Any, b: Array, ridge: float, free_first: bool, single: 
         fits = Fits(block, b[first : first + step], None, True, -1, 0.0, "raise", None)
         total = [merge([*total, summarise(fits)])]
     rows = total[0].unshifted().rows[:, 1:] / total[0].scales
+    check_range(rows, "the columns' lengths")
     if free_first:  # one reflection eliminates the unknown that is neither penalised nor shortened
         rows = np.linalg.qr(rows[:, :1], "complete")[0].T @ rows
     A, right = rows[free_first:, free_first:n], rows[free_first:, n:]
@@ -117,7 +129,13 @@ def _by_triangle(matrix: Any, b: Array, ridge: float, free_first: bool, single: 
 
 
 def solve_weighted(
-    matrix: Any, b: Array, ridge: float, method: str, workers: Any, single: bool, free_first: bool = False
+    matrix: Any,
+    b: Array,
+    ridge: float,
+    method: str,
+    workers: Any,
+    single: bool,
+    free_first: bool = False,
 ) -> Answer:
     """With `free_first`, the first column is an intercept's: no penalty, and no part of the norm."""
     (m, n), k = matrix.shape, b.shape[1]
@@ -135,7 +153,7 @@ def solve_weighted(
         return Answer(x, np.sum(b * b, axis=0), 0, math.inf, "cholesky", unidentified)
     try:
         answer = solve_system(system, right, method, free_first)
-    except Unconverged as error:
+    except (Unconverged, BadValueError) as error:  # the second is an overflow on the way
         if method == "auto" and n <= MOST_TRIANGLE_COLUMNS:
             return _by_triangle(matrix, b, ridge, free_first, single)
         remedy = "add a small ridge" if method == "auto" else "use method='auto'"
@@ -145,8 +163,7 @@ def solve_weighted(
     unidentified[system.used] = answer.unidentified
     with np.errstate(over="ignore"):
         x[system.used], rss = answer.x * units, answer.rss * units * units
-    if not np.isfinite(x).all():
-        raise OverflowError("the coefficients are too large for float64; rescale the data")
+    check_range(x, "the coefficients")
     cond = math.inf if answer.rank < min(m, n) else answer.cond
     return answer._replace(x=x, rss=rss, cond=cond, unidentified=unidentified)
 
@@ -154,7 +171,9 @@ def solve_weighted(
 def _solve_rows(rows: Rows, ridge: float, method: str, workers: int | None) -> Answer:
     matrix, b = weighted(rows)
     if not (np.iscomplexobj(matrix) or np.iscomplexobj(b)):
-        return solve_weighted(matrix, b.astype(float, copy=False), ridge, method, workers, rows.single)
+        return solve_weighted(
+            matrix, b.astype(float, copy=False), ridge, method, workers, rows.single
+        )
     real, imaginary = matrix.real, matrix.imag
     matrix = sparse.block_array([[real, -imaginary], [imaginary, real]], format="csr")
     matrix.eliminate_zeros()

@@ -43,7 +43,9 @@ def _meat(matrix: Any, residuals: Array, root: Array, cov: str, clusters: Array 
     rows = np.arange(len(residuals))
     meats = []
     for residual in residuals.T:
-        scores = sparse.csr_array((residual, (rows if clusters is None else clusters, rows))) @ matrix
+        scores = (
+            sparse.csr_array((residual, (rows if clusters is None else clusters, rows))) @ matrix
+        )
         meats.append(root @ ((scores.T @ scores) @ root.T))
     return np.array(meats)
 

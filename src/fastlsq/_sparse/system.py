@@ -55,7 +55,9 @@ class System:
         self.n, self.counted, self.workers = len(self.used), counted, workers
         self.noise = noise
         shares = np.linspace(0, matrix.nnz, count_chunks(matrix.nnz, self.n) + 1)[:-1]
-        self._bounds = np.append(self.matrix.indptr.searchsorted(shares.astype(int)), matrix.shape[0])
+        self._bounds = np.append(
+            self.matrix.indptr.searchsorted(shares.astype(int)), matrix.shape[0]
+        )
         self._order = order_rows(self.matrix.indptr)
         # Rayleigh quotients of the Gram matrix, from the corrections that are made anyway.
         self.largest = self.smallest = 1.0
@@ -63,7 +65,15 @@ class System:
 
     def gradient(self, x: Array, b: Array | None = None) -> tuple[Array, Array]:
         """A'(b - A x) and the residual sums."""
-        return gradient(self.matrix, self._order, self._bounds, self.counted, np.ascontiguousarray(x), b, self.workers)
+        return gradient(
+            self.matrix,
+            self._order,
+            self._bounds,
+            self.counted,
+            np.ascontiguousarray(x),
+            b,
+            self.workers,
+        )
 
     def _correct(self, inverse: Inverse, slope: Array, noise: Array) -> Array:
         step = inverse(slope, noise)

@@ -10,7 +10,7 @@ import numpy as np
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._entry.many import Fits
-from fastlsq._errors import BadValueError
+from fastlsq._errors import BadValueError, check_range
 from fastlsq._intake import (
     Data,
     Missing,
@@ -118,7 +118,9 @@ class Accumulator:
                                  "cannot drop separately; fit them one at a time")  # fmt: skip
         w = None if row_weights is None else row_weights.array()
         try:
-            summary = summarise(Fits(design.values, targets.values, w, True, -1, 0, missing, workers))
+            summary = summarise(
+                Fits(design.values, targets.values, w, True, -1, 0, missing, workers)
+            )
         except BadValueError:
             raise explain_bad_value(design, targets, row_weights, missing=missing) from None
         if design.shape[0]:
@@ -143,7 +145,9 @@ class Accumulator:
             levels: list[tuple[Summary, ...]] = []
             carried: tuple[Summary, ...] = ()
             while carried or len(levels) < max(len(present), len(added)):
-                level = sum((s[len(levels)] for s in (present, added) if len(s) > len(levels)), carried)
+                level = sum(
+                    (s[len(levels)] for s in (present, added) if len(s) > len(levels)), carried
+                )
                 carried = (merge(list(level)),) if len(level) >= _FAN_IN else ()
                 levels.append(() if carried else level)
             if known is not None and not added:
@@ -176,7 +180,9 @@ class Accumulator:
         columns, total = self._total()
         p, k = columns.predictors, math.prod(columns.target_shape)
         used = total if self.intercept else total.unshifted()
-        fits = Fits(np.empty((0, p)), np.empty((0, k)), None, self.intercept, -1, ridge, "raise", None)
+        fits = Fits(
+            np.empty((0, p)), np.empty((0, k)), None, self.intercept, -1, ridge, "raise", None
+        )
         arrays = fits.regress_prepared(
             used.rows[:, 1 - self.intercept :], used.basis, columns.single, total.kept,
             total.log_weights, not columns.target_shape, cov,
@@ -194,6 +200,7 @@ class Accumulator:
         """Without the intercept, and in float64."""
         columns, total = self._total()
         rows = total.unshifted().rows[:, 1:] / total.scales / total.root_weight_scale
+        check_range(rows, "the columns' lengths")
         A, b = np.split(rows, [columns.predictors], axis=1)
         return _solve(A, b.reshape(-1, *columns.target_shape), columns, ridge, method, rcond)
 
@@ -213,7 +220,10 @@ class Accumulator:
         stored = state[1]
         Accumulator.__init__(self, stored["intercept"])
         columns = None if stored["columns"] is None else _Columns(**stored["columns"])
-        self._state = columns, tuple(tuple(Summary(**s) for s in level) for level in stored["levels"])
+        self._state = (
+            columns,
+            tuple(tuple(Summary(**s) for s in level) for level in stored["levels"]),
+        )
 
 
 def _columns_of(design: Data, targets: Data) -> _Columns:
@@ -249,4 +259,6 @@ def _aligned(summary: Any, columns: _Columns, known: _Columns) -> Any:
 def _solve(
     A: Any, b: Any, columns: _Columns, ridge: float = 0, method: str = "auto", rcond: Any = None
 ) -> Solution:
-    return dense.lstsq(A, b, None, ridge, method, rcond, "raise", None, b.ndim == 1, False, columns.single)
+    return dense.lstsq(
+        A, b, None, ridge, method, rcond, "raise", None, b.ndim == 1, False, columns.single
+    )

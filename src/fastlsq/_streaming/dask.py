@@ -63,7 +63,9 @@ def _recut(pieces: list[Any], lengths: list[float], wanted: list[float]) -> list
     for start, end in itertools.pairwise(np.cumsum([0, *wanted], dtype=int)):
         first = min(int(edges.searchsorted(start, "right")), len(pieces)) - 1
         last = max(int(edges.searchsorted(end)), first + 1)
-        parts = [cut(pieces[i], max(start - edges[i], 0), end - edges[i]) for i in range(first, last)]
+        parts = [
+            cut(pieces[i], max(start - edges[i], 0), end - edges[i]) for i in range(first, last)
+        ]
         out.append(parts[0] if len(parts) == 1 else join(parts))
     return out
 
@@ -120,7 +122,9 @@ def _accumulate(
     if len(set(map(sum, lengths))) > 1:
         rows = ", ".join(f"{name} has {sum(n)}" for name, n in zip(named, lengths, strict=True))
         raise ValueError(f"the numbers of rows differ: {rows}")
-    wanted = next(n for n, s in zip(lengths, named.values(), strict=True) if dask.is_dask_collection(s))
+    wanted = next(
+        n for n, s in zip(lengths, named.values(), strict=True) if dask.is_dask_collection(s)
+    )
     return _reduce([_recut(*each, wanted) for each in zip(pieces, lengths, strict=True)], *options)
 
 

@@ -65,7 +65,9 @@ def merge(summaries: list[Summary]) -> Summary:
     shifts = heaviest.shifts / heaviest.scales * scales
     stacked = np.vstack([s.in_basis(scales, shifts, weight_scale) for s in summaries])
     n = len(heaviest.rows) - 1
-    rows, basis, _, _ = Fits(stacked[:, :n], stacked[:, n:], None, False, -1, 0.0, "raise", 1).triangle()
+    rows, basis, _, _ = Fits(
+        stacked[:, :n], stacked[:, n:], None, False, -1, 0.0, "raise", 1
+    ).triangle()
     kept, log_weights = sum(s.kept for s in summaries), sum(s.log_weights for s in summaries)
     merged = Summary(rows / basis[: rows.shape[1]], scales, shifts, weight_scale, kept, log_weights)
     means = shifts + merged.rows[0, 1:] / merged.rows[0, 0]
