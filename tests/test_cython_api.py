@@ -134,9 +134,10 @@ def test_from_numba():
             np.empty(1, np.intp),
         )
         outputs = x.ctypes.data, rss.ctypes.data, rank.ctypes.data, work.ctypes.data, len(work)
-        return lstsq(m, n, 1, A.ctypes.data, n, 1, b.ctypes.data, 1, 0, 0, 0.0, *outputs), x[1]
+        status = lstsq(m, n, 1, A.ctypes.data, n, 1, b.ctypes.data, 1, 0, 0, 0.0, *outputs)
+        return status, x[1], rss, rank, work  # which keeps them alive during the call
 
-    assert slope(np.vander(1.7e9 + np.arange(4), 2, True), np.array([1.0, 3, 5, 7])) == (OK, 2)
+    assert slope(np.vander(1.7e9 + np.arange(4), 2, True), np.array([1.0, 3, 5, 7]))[:2] == (OK, 2)
 
 
 def test_from_a_downstream_project(tmp_path, monkeypatch):

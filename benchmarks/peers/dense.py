@@ -1,4 +1,4 @@
-"""One dense matrix. Lambdas capture loop variables safely: each job runs before the next is made."""
+"""One dense matrix."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

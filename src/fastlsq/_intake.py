@@ -101,7 +101,7 @@ def _numeric(source: Any, what: str, times: bool) -> Array:
     """A readable or complex array."""
     if isinstance(source, np.ma.MaskedArray):
         mask = np.ma.getmaskarray(source)
-        data = np.where(mask, None, source.data) if source.dtype.kind == "O" else source.data
+        data = np.where(mask, np.nan, source.data) if source.dtype.kind == "O" else source.data
         values = _numeric(data, what, times)
         return np.where(mask, np.nan, values) if mask.any() else values
     try:
@@ -270,7 +270,7 @@ def _row_labels(source: Any) -> Any:
 
 def select_columns(source: Any, name: str, labels: tuple[Hashable, ...] | None) -> Any:
     """Of a frame, the columns with these labels in this order. Anything else passes through."""
-    frame = as_frame(source) if labels is not None else None
+    frame: Any = as_frame(source) if labels is not None else None
     if labels is None or not hasattr(frame, "columns") or tuple(frame.columns) == labels:
         return source
     positions = {label: position for position, label in enumerate(frame.columns)}

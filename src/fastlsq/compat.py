@@ -204,7 +204,7 @@ def _unscaled_covariance(fit: dict[str, Array] | None, lhs: Array, scale: Array)
         return np.linalg.inv(lhs.T @ lhs) / np.outer(scale, scale)
     unit = fit | {"rss": np.array(1.0), "nobs": fit["rank"] + np.array([1])}
     if "exponents" in fit:  # as for one target that was not scaled, under unscaled weights
-        unit["exponents"] = np.int32([fit["exponents"][0], -fit["exponents"][-1], 0])
+        unit["exponents"] = np.array([fit["exponents"][0], -fit["exponents"][-1], 0], np.int32)
     rows = spread(unit, fit["root"], True, True, True)[:, ::-1]
     return rows.T @ rows
 

@@ -27,8 +27,8 @@ if not meson.get_compiler('cython').compiles(blas_int, name: 'SciPy declares bla
   blas_int = 'ctypedef int blas_int'
 endif
 configure_file(
-  input: '_core/blas_int.pxi.in',
-  output: 'blas_int.pxi',
+  input: '_core/blas_int.pxd.in',
+  output: 'blas_int.pxd',
   configuration: {'DECLARATION': blas_int},
 )
 

@@ -108,7 +108,8 @@ cdef void anchor_on_sample(Table* table) noexcept nogil:
             row = step // 2
             while row < table.rows:
                 value = value_at(table, block, row, c)
-                weight = 1 if table.weights.data == NULL else value_at(table, &table.weights, row, 0)
+                weight = (1 if table.weights.data == NULL
+                          else value_at(table, &table.weights, row, 0))
                 if weight > 0 and isfinite(value * weight):
                     if mass == 0:
                         anchor = value

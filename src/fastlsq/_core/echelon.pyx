@@ -77,7 +77,7 @@ cdef void _eliminate(Matrix matrix, Py_ssize_t row, const double* column) noexce
 
 
 cdef void _bound_links(Echelon* form, double* column) noexcept nogil:
-    """Exchange unknowns until no link exceeds 2. Each exchange doubles a determinant, so it ends."""
+    """Exchange unknowns until no link exceeds 2. Each step doubles a determinant, so it ends."""
     cdef Matrix links = form.links
     cdef Py_ssize_t i, j, other, rank = links.rows
     cdef bint exchanged = links.columns > 0

@@ -4,6 +4,7 @@ Callers check each size with `fits` first, and pass finite numbers only: LAPACK 
 infinity and print on a NaN.
 """
 
+from blas_int cimport blas_int
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport (
     dgels, dgeqp3, dgesdd, dlarf, dlarfg, dormqr, dpotrf, dtpmqrt, dtpqrt, dtrtri,
@@ -11,8 +12,6 @@ from scipy.linalg.cython_lapack cimport (
 
 from fastlsq._core.arena cimport rewind, take
 from fastlsq._core.status cimport DEFICIENT, NO_CONVERGENCE, NO_MEMORY, OK, TOO_LARGE
-
-include "blas_int.pxi"
 
 cdef struct Shape:
     blas_int rows

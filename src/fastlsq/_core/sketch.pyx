@@ -199,7 +199,9 @@ cdef Status _by_sketch(Solver* solver) noexcept nogil:
         if status == OK:
             status = _improve(solver, &table, j == 0)
     memset(solver.z_low.data, 0, table.n * table.targets * sizeof(double))
-    return plain_gradient(&table, solver.z, True, unused, solver.rss, job) if status == OK else status
+    if status != OK:
+        return status
+    return plain_gradient(&table, solver.z, True, unused, solver.rss, job)
 
 
 cdef Status solve_or_sketch(Solver* solver) noexcept nogil:

@@ -149,11 +149,11 @@ cdef struct Building:
 cdef void _compress_levels(const Building* building, int lowest, int highest,
                            Py_ssize_t root) noexcept nogil:
     cdef const Tree* tree = building.tree
-    cdef Py_ssize_t index
+    cdef Py_ssize_t index, nodes
     cdef int level
     for level in range(lowest, highest + 1):
-        for index in range(root << highest - level, min(
-                root + 1 << highest - level, tree.level_start[level + 1] - tree.level_start[level])):
+        nodes = tree.level_start[level + 1] - tree.level_start[level]
+        for index in range(root << highest - level, min(root + 1 << highest - level, nodes)):
             compress_node(tree, building.series, level, index)
 
 

@@ -88,7 +88,7 @@ cdef class Sites:
 
     def __init__(self, x, metric, rows_before, rows, site_of_row, kernel, int degree,
                  double neighbours, double radius, workers):
-        """The radius is `radius`, times the distance to the `neighbours`-th row if that is not 0."""
+        """The radius is `radius`, times the distance to any `neighbours`-th nearest row."""
         self.tree.count, self.tree.dimensions = x.shape
         boxes = new_array(2, count_nodes(&self.tree), 2 * self.tree.dimensions)
         self.arrays = x, metric, rows_before, boxes
@@ -104,7 +104,7 @@ cdef class Sites:
                                   else 20 * self.tree.count)
 
     def place(self, queries=None):
-        """(queries, radii, nearest sites) for queries in the tree's order; by default, the sites."""
+        """(queries, radii, nearest sites) for ordered queries; by default, for the sites."""
         cdef char[STACK_BYTES] buffer
         cdef Placing placing
         cdef Status status
@@ -186,7 +186,7 @@ cdef class Curve:
         check(status, AUTO)
 
     def fit(self, tuple placed, bint slopes=False, bint leverages=False, bint leave_out=False):
-        """(values, slopes, leverages, variances) at placed queries; None for those not asked for."""
+        """(values, slopes, leverages, variances) at placed queries; None where not asked for."""
         cdef char[STACK_BYTES] buffer
         cdef Sites sites = self.sites
         cdef Smoothing smoothing

@@ -86,7 +86,7 @@ cdef class Fits:
         self._set_shape(starts.shape)
 
     def select(self, index, clusters):
-        """Read the rows in `index`, if it is not None. `clusters` has a code for each of all rows."""
+        """Read only the rows in `index`, if given. `clusters` has a code for each of all rows."""
         self.alive += index, clusters
         if index is not None:
             self.batch.table.index = indices(index)
@@ -235,7 +235,7 @@ cdef class Fits:
         return basis
 
     def working_rows(self):
-        """All rows in a working basis, and that basis as [scales, shifts, weight scale, stretch]."""
+        """All rows in a working basis, and that basis: [scales, shifts, weight scale, stretch]."""
         cdef Table* table = &self.batch.table
         check(start_basis(table, &self.job), AUTO)
         anchor_on_sample(table)

@@ -50,7 +50,8 @@ cdef inline void _map_row(const Mapping* mapping, const double* row, double* out
             out[j] = NAN
 
 
-cdef inline double _length(const double* column, Py_ssize_t count, Py_ssize_t stride) noexcept nogil:
+cdef inline double _length(const double* column, Py_ssize_t count,
+                           Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t i
     cdef double size = 1e-300, square = 0
     for i in range(count):

@@ -99,7 +99,8 @@ cdef void _grow(const Smoothing* smoothing, const Core* parent, Py_ssize_t first
              series.values[core.first], core.proxies)
 
 
-cdef inline Py_ssize_t _add_core(Group* group, Py_ssize_t position, const Core* core) noexcept nogil:
+cdef inline Py_ssize_t _add_core(Group* group, Py_ssize_t position,
+                                 const Core* core) noexcept nogil:
     """Add the sites from `position` to the end of the core, and return that end."""
     cdef Points proxies
     if core.first == core.last:

@@ -170,13 +170,13 @@ cdef inline void _weigh_by(Group* group, const Points* points, Py_ssize_t first,
 cdef inline void _sum(const Group* group, Py_ssize_t d, int degree, int weights, vec* running,
                       vec* terms, vec* gram) noexcept nogil:
     """Add the staged points to `gram`, and for the first kind of weights to what follows it."""
-    cdef Py_ssize_t i, a, b, p = count_terms(d, degree), rows = p + (weights == 0)
+    cdef Py_ssize_t _, a, b, p = count_terms(d, degree), rows = p + (weights == 0)
     cdef const vec* point = group.stage
     cdef vec weighted
     for b in range(rows):
         for a in range(min(b + 1, p)):
             running[b * p + a] = splat(0)
-    for i in range(group.staged):
+    for _ in range(group.staged):
         _terms(group, point + 3, d, degree, terms)
         terms[p] = point[2]
         for a in range(p):
@@ -332,7 +332,8 @@ cdef inline int _finish(Group* group, Py_ssize_t first, int count, Py_ssize_t d,
     _terms(group, offsets, d, degree, at_query)
     scale_gram(triangle, p, p, inverse_length)
     for a in range(p):
-        excess = vmax(excess, group.bound[term_degree(a, d)] * inverse_length[a] * inverse_length[a])
+        excess = vmax(excess, group.bound[term_degree(a, d)] * inverse_length[a]
+                      * inverse_length[a])
         solution[a] = group.sums[p * p + a] * inverse_length[a]
         at_query[a] *= inverse_length[a]
     cholesky(triangle, p, p, inverse_pivot)

@@ -21,7 +21,7 @@ cdef void embed_tile(const Tile* tile, Py_ssize_t first, Py_ssize_t stripe,
     """Add PANEL_COLUMNS columns of the tile to a row-major sketch of 8 `stripe` rows."""
     cdef vec[PANEL_COLUMNS] rows  # square by square
     cdef double[2] signs = [8 ** -0.5, -8 ** -0.5]
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row, chosen
     cdef uint64_t bits = 0, draw
     cdef double* target
     cdef int i, j, part
@@ -34,6 +34,7 @@ cdef void embed_tile(const Tile* tile, Py_ssize_t first, Py_ssize_t stripe,
             for part in range(SIGNS_PER_ROW):
                 bits = _mix(4 * (first + row + i) + part // 2 + 1) if part % 2 == 0 else bits >> 32
                 draw = bits & 0xFFFFFFFFULL
-                target = sketch + (part * stripe + <Py_ssize_t>(draw * stripe >> 32)) * PANEL_COLUMNS
+                chosen = part * stripe + <Py_ssize_t>(draw * stripe >> 32)
+                target = sketch + chosen * PANEL_COLUMNS
                 for j from 0 <= j < PANEL_COLUMNS by LANES:
                     store(target + j, load(target + j) + signs[draw & 1] * rows[j + i])

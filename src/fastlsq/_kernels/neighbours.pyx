@@ -92,7 +92,6 @@ cdef void _collect_ring(Search* search, int level, Py_ssize_t index) noexcept no
     cdef const Tree* tree = search.tree
     cdef Py_ssize_t site
     cdef vec near, far, square
-    cdef double rows
     if node_start(level, index) >= tree.count:
         return
     box_squares(node_box(tree, level, index), tree.dimensions, search.query, search.metric, &near,

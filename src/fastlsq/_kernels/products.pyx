@@ -218,7 +218,7 @@ cdef void add_squares(const Tile* tile, Py_ssize_t first_column, Py_ssize_t coun
 
 cdef void subtract_products(const Tile* tile, Py_ssize_t n, const double* factors, Py_ssize_t ld,
                             Py_ssize_t count, double* out) noexcept nogil:
-    """out -= (the tile's first n columns) factors. `out` has `count` columns of the tile's shape."""
+    """out -= (the tile's first n columns) factors. `out` has `count` columns like the tile's."""
     cdef Py_ssize_t i, j, width
     for j from 0 <= j < count by BLOCK:
         width = min(count - j, BLOCK)

@@ -163,7 +163,7 @@ cdef inline vec normal_equations_error(vec size, vec inflation) noexcept nogil:
 
 cdef inline vec excess_error(vec error, const vec* solution, const vec* inverse_length,
                              const vec* variance, Py_ssize_t n) noexcept nogil:
-    """The squared relative error of the unscaled solution over the promised one: below 1 is good."""
+    """The squared relative error of the unscaled solution over the promised one."""
     cdef Py_ssize_t j
     cdef vec unit, spread = splat(0), size = splat(1e-300)
     for j in range(n):

@@ -14,8 +14,8 @@ from fastlsq._kernels.table cimport (
 )
 from fastlsq._kernels.tiles cimport to_working_basis, weigh_rows
 from fastlsq._kernels.vec cimport (
-    LANES, lanes_less, load, log_of_weight, prefetch, splat, store, transpose, vabs, vec, vmax, vmin,
-    where_less,
+    LANES, lanes_less, load, log_of_weight, prefetch, splat, store, transpose, vabs, vec, vmax,
+    vmin, where_less,
 )
 
 cdef enum:

@@ -146,7 +146,7 @@ cdef inline void store_strided(double* p, Py_ssize_t stride, vec v, int count) n
 
 
 cdef inline vec log_of_weight(vec weight) noexcept nogil:
-    """log(weight), and 0 for a weight of 0. With weight = 2^e m, log(m) = 2 atanh((m-1) / (m+1))."""
+    """log(weight), and 0 for 0. With weight = 2^e m, log(m) = 2 atanh((m-1) / (m+1))."""
     cdef vec tiny = where_less(weight, splat(1e-300), splat(100), splat(0))  # may be subnormal
     weight = where_less(splat(0), weight, weight, splat(1)) * power_of_two(tiny)
     cdef vec exponent = exponent_of(weight * 0.7071067811865476)

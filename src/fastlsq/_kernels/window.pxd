@@ -64,8 +64,9 @@ cdef inline vec too_coarse(Kernel kernel, vec low, vec high, vec gap, vec neares
     """Positive if proxies cannot stand in for the points of an interval.
 
     The interval is measured from the anchor, which lies `gap` from the query. `nearest` is the
-    distance to the nearest point. With `strict` the weight and the basis, whose zeros are the anchor
-    and `bend`, must also vary by a bounded factor. The sums are then accurate however the points lie.
+    distance to the nearest point. With `strict` the weight and the basis, whose zeros are the
+    anchor and `bend`, must also vary by a bounded factor. The sums are then accurate however the
+    points lie in the interval.
     """
     cdef vec width = high - low, near = distance_to(low + gap, high + gap), excess
     cdef vec room = 1.0 - vmax(-(low + gap), high + gap)

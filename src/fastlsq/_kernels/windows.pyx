@@ -16,7 +16,8 @@ from fastlsq._kernels.lanes cimport LaneFit, emit_lanes, lane_fit_size, place_la
 from fastlsq._kernels.stacks cimport SIDES, Members, load_members
 from fastlsq._kernels.table cimport STORED, Tile, place_tile, tile_size
 from fastlsq._kernels.vec cimport (
-    LANES, MAX_LANES, lane, lanes_less, load, log_of_weight, round_up, splat, vec, vsqrt, where_less,
+    LANES, MAX_LANES, lane, lanes_less, load, log_of_weight, round_up, splat, vec, vsqrt,
+    where_less,
 )
 
 cdef enum:
@@ -82,8 +83,8 @@ cdef inline void _follow_means(vec* summary, Py_ssize_t n) noexcept nogil:
         summary[ORIGINS + j] = moved
 
 
-cdef inline void _add_row(const Windows* windows, const Tile* tile, Py_ssize_t index, double log_age,
-                          vec* summary, Py_ssize_t n, vec* row) noexcept nogil:
+cdef inline void _add_row(const Windows* windows, const Tile* tile, Py_ssize_t index,
+                          double log_age, vec* summary, Py_ssize_t n, vec* row) noexcept nogil:
     """Add a row of the tile, with its weight times exp(log_age)."""
     cdef const Table* table = windows.table
     cdef Py_ssize_t j

@@ -77,8 +77,8 @@ def local_regression(
     --------
     >>> x = np.linspace(0, 3, 301)
     >>> fit = fl.local_regression(x, np.sin(x), bandwidth=0.05, degree=2)
-    >>> print(f"{fit.predict(1.0):.4f} {fit.derivative(np.pi / 2):.4f}")
-    0.8415 0.0000
+    >>> print(f"{fit.predict(1.0):.4f} {fit.derivative(1.0):.2f}")
+    0.8415 0.54
     """
     rule = Rule(kernel, degree, iterations, span, bandwidth, None)
     return _fit(x, y, rule, False, weights, missing, workers)

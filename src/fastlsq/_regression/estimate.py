@@ -71,7 +71,7 @@ def join(parts: list[Arrays], shape: tuple[int, ...], axis: int = 0) -> Arrays:
         stacked = np.zeros((len(parts), *own), present[0].dtype)
         for i, part in enumerate(parts):
             if name in part:
-                stacked[(i, *map(slice, part[name].shape))] = part[name]
+                stacked[i : i + 1][:, *map(slice, part[name].shape)] = part[name]
         stacked = stacked.reshape(shape + own)
         joined[name] = freeze(np.moveaxis(stacked, 0, axis).copy() if axis else stacked)
     return joined

@@ -40,8 +40,9 @@ class Fit(Stored):
     is fit i.
     """
 
-    # The arrays are described in `_kernels/results.pxd`; `constant` is added for a design whose
-    # columns span one, and `basic`, the solution on the root's columns, for a sparse one. The model holds the options, and the labels of the columns and the fits.
+    # The arrays are described in `_kernels/results.pxd`. `constant` is added for a design whose
+    # columns span one, and `basic`, the solution on the root's columns, for a sparse one. The model
+    # holds the options, and the labels of the columns and the fits.
     _arrays: dict[str, Array]
     _model: dict[str, Any]
 

@@ -36,7 +36,7 @@ def _number_array(keys: Array) -> tuple[Array, Array]:
         words = np.add(keys, 0.0, dtype=float)  # -0.0 is 0.0
     else:
         words = keys if keys.itemsize == 8 else keys.astype(np.int64)
-    words = np.require(words, requirements="CA")
+    words = np.require(words, requirements=["C", "A"])
     codes, firsts = number_words(words.view(np.uint64).reshape(len(keys), words.itemsize // 8))
     return codes, keys[firsts]
 
@@ -79,7 +79,7 @@ def take_keys(source: Any, name: str, missing: str | None) -> Keys:
         codes, labels = _number_array(keys)
         if np.ma.is_masked(source):
             codes[source.mask] = -1
-            labels = np.where(np.isin(np.arange(len(labels)), codes), labels, None)
+            labels = np.where(np.isin(np.arange(len(labels)), codes), labels, np.array(None))
 
     null = (
         np.array([is_null(k) for k in labels], bool) if labels.dtype == object else labels != labels

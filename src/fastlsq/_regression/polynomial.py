@@ -69,4 +69,4 @@ class PolynomialFit(Fit):
         series = np.polynomial.Chebyshev(self._get("inner"), domain)
         if not self._model["intercept"]:
             series = series * np.polynomial.Chebyshev.identity(domain) / unit
-        return series.convert(domain, np.polynomial.Polynomial)  # type: ignore[return-value]
+        return series.convert(domain, np.polynomial.Polynomial)

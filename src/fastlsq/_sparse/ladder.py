@@ -195,7 +195,7 @@ def _solve_with(
 
 
 def solve_system(system: System, b: Array, method: str, free_first: bool) -> Answer:
-    """Over the system's nonzero columns. With `free_first`, the first's size is no part of the norm."""
+    """With `free_first`, the first unknown's size is no part of the norm."""
     return _first_that_works(
         system, method, lambda inverse: _solve_with(system, inverse, b, method, free_first)
     )

@@ -137,7 +137,7 @@ def solve_weighted(
     single: bool,
     free_first: bool = False,
 ) -> Answer:
-    """With `free_first`, the first column is an intercept's: no penalty, and no part of the norm."""
+    """With `free_first`, column 0 is an intercept's: no penalty, and no part of the norm."""
     (m, n), k = matrix.shape, b.shape[1]
     # Powers of two bring each right-hand side to about 1, so that no square leaves the range.
     units = np.ldexp(1.0, np.frexp(np.abs(b).max(axis=0, initial=0))[1] - 1)
