@@ -42,7 +42,7 @@ def assert_same(ours, theirs, *args, tolerance=1e-10, **options):
 @pytest.mark.parametrize("shape", [(9, 3), (4, 4), (3, 7), (700, 30), (0, 2), (3, 0)])
 @pytest.mark.parametrize("targets", [(), (2,), (0,)])
 @pytest.mark.parametrize("dtypes", ["dd", "ff", "fd", "ll", "DD", "Ff", "dD"])
-@pytest.mark.parametrize("rcond", [None, -1, 0.6])
+@pytest.mark.parametrize("rcond", [None, -1, 0.6, 2])
 def test_lstsq(shape, targets, dtypes, rcond):
     a, b = (
         (
@@ -152,3 +152,7 @@ def test_where_the_originals_are_wrong():
             compat.lstsq(np.eye(3), bad)
         with pytest.raises(np.linalg.LinAlgError, match="y has NaN or null in row 1"):
             compat.polyfit([0, 1, 2], bad, 1)
+
+
+def test_integer_powers_do_not_overflow():
+    assert_same(compat.polyfit, np.polyfit, [2000, 2010, 2020], [1, 2, 4], 6, tolerance=1e-8)

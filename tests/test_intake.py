@@ -162,3 +162,11 @@ def test_values_that_are_not_finite(method, shape, bad, name, capfd):
 def test_bad_arguments(change, error, message):
     with pytest.raises(error, match=message):
         fl.lstsq(**{"A": A, "b": B, **change})
+
+
+def test_a_frame_keeps_each_columns_precision():
+    single = RNG.random((50, 2)).astype("f")
+    frame = pd.DataFrame(np.c_[single, single.sum(axis=1)]).assign(z=RNG.normal(size=50))
+    solution = fl.lstsq(frame, B[:50])
+    assert solution.rank == fl.factor(frame).rank == 3
+    assert_allclose(fl.pinv(frame) @ B[:50], solution.x, rtol=1e-5)

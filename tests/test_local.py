@@ -207,3 +207,15 @@ def test_bad_queries():
     with pytest.raises(ValueError, match="at has NaN or null in row 1"):
         fit.predict([[1, 2], [3, np.nan]])
     assert fit.predict(np.empty((0, 2))).shape == (0,)
+
+
+def test_values_that_differ_by_their_rounding_are_ties():
+    x = np.r_[np.arange(11) * 0.1, np.arange(11) / 10]
+    assert_allclose(
+        fl.lowess(x, x + np.repeat([1, 0], 11), span=0.2, iterations=0).predict(0.29), 0.8
+    )
+
+
+def test_a_huge_outlier_leaves_the_intervals_alone():
+    small, huge = (fl.lowess(X, np.where(X.max() == X, size, Y), span=0.3) for size in (1e9, 1e250))
+    assert_allclose(huge.interval(3), small.interval(3), rtol=1e-6)

@@ -143,3 +143,10 @@ def test_any_number_of_workers_gives_the_same_bits(dimensions, kernel):
     )
     for other in others:
         assert_array_equal(other, first)
+
+
+@pytest.mark.parametrize("width", [1e-6, 1e-10, 1e-14])
+def test_a_tight_cluster_that_sets_the_slope(width):
+    x, y = np.r_[np.arange(5) * width, 1], np.array([0, 1, 2, 3, 4, 0.0])
+    found = fl.local_regression(x, y, bandwidth=2, degree=2).predict(0)
+    assert found == pytest.approx(gaussian_in_many_digits(x, y, 0, 2, 2), abs=1e-12)

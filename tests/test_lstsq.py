@@ -129,8 +129,10 @@ def test_rcond_has_numpys_meaning(shape, rcond):
 
 def test_the_ladder_takes_the_cheapest_safe_route():
     rng = np.random.default_rng(3)
-    routes = [fl.lstsq(*conditioned(rng, 50, 5, c)).method for c in (10, 1e5, 1e9, 1e18)]
-    assert routes == ["cholesky", "cholesky", "qr", "svd"]
+    routes = [fl.lstsq(*conditioned(rng, 50, 5, c)).method for c in (10, 1e5, 1e9, 3e14)]
+    assert routes == ["cholesky", "cholesky", "qr", "qr"]
+    assert fl.lstsq(np.ones((9, 2)), np.ones(9)).method == "qr"
+    assert fl.lstsq(np.ones((9, 2)), np.ones(9), rcond=1e-9).method == "svd"
 
 
 def test_a_named_method_refuses_what_it_cannot_solve():

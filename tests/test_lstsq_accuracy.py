@@ -145,3 +145,21 @@ def test_extreme_scales(a_scale, w_scale, shape):
 def test_a_solution_beyond_float64_is_an_error():
     with pytest.raises(OverflowError, match="too large"):
         fl.lstsq([[1e-300], [2e-300]], [1e300, 2e300])
+
+
+@pytest.mark.parametrize("weight", [1e12, 1e20, 1e26])
+@pytest.mark.parametrize("order", [1, -1])
+def test_wide_with_uneven_rows(weight, order):
+    A, b, w = np.array([[1.0, 2, 3], [4, 5, 7]]), np.array([1.0, 2]), np.array([1, weight])[::order]
+    exact = exact_solve(A, b)[0]
+    routes = [fl.lstsq(A, b, weights=w, method="qr").x, fl.factor(A, weights=w).solve(b).x]
+    routes.append(fl.pinv(A * np.sqrt(w)[:, None]) @ (b * np.sqrt(w)))
+    for x in routes:
+        assert relative_error(x, exact) < 1e-13
+
+
+def test_a_float32_solution_beyond_float32_is_an_error():
+    A, b = np.float32([[1e-30], [2e-30]]), np.float32([1e30, 2e30])
+    for matrix in A, A[None]:
+        with pytest.raises(OverflowError, match="float32"):
+            fl.lstsq(matrix, b)

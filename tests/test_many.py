@@ -332,3 +332,64 @@ def test_any_number_of_workers_gives_the_same_bits():
 def test_bad_windows(options, message):
     with pytest.raises(ValueError, match=message):
         fl.regress_rolling(**{"X": [0, 1, 2, 3], "y": [0, 1, 2, 3], "window": 3, **options})
+
+
+@pytest.mark.parametrize("window", [4, 300, None])
+def test_a_constant_predictor_under_weights(window):
+    i = np.arange(900.0)
+    fit = fl.regress_rolling(
+        np.full(900, 0.1), np.sin(i), window, min_rows=1, weights=2 + np.cos(i)
+    )
+    assert_array_equal(fit.rank, 1)
+    assert_array_equal(fit.coef[:, 1], 0)
+
+
+def test_short_windows_have_no_standard_errors():
+    X, y, _, _ = table({}, 30)
+    assert np.isnan(fl.regress_rolling(X, y, 10, cov="hc0").stderr[:9]).all()
+
+
+def test_the_dummy_trap_spares_other_predictors():
+    X = np.random.default_rng(0).normal(size=(300, 100, 5))
+    X[..., 3:] = np.eye(2)[np.arange(100) % 2]
+    assert (np.isnan(fl.regress(X, X[..., 0] ** 2).stderr) == [1, 0, 0, 0, 1, 1]).all()
+
+
+def test_chosen_fits_keep_their_labels():
+    X, y, _, _ = table({}, 40)
+    keys, Y = np.arange(40) % 4, pd.DataFrame({"u": y, "v": y**2})
+    fit = fl.regress_groups(X, Y, keys)
+    expected = fit.predict(X, groups=keys)[:, 0]
+    for chosen in fit[:, 0], fit[::-1, 0], fit[[2, 0, 1, 3]][:, 0]:
+        assert_array_equal(chosen.predict(X, groups=keys), expected)
+    assert fit[1:3, 0].to_frame().index.tolist() == [1, 2]
+    assert fit[2].to_frame().index.tolist() == ["u", "v"]
+    assert fit[2, 1].summary().startswith("Least squares: v")
+    assert fl.regress_rolling(X, y, 9)[30:].to_frame().index[0] == 30
+    assert len(list(fit)) == 4
+
+
+def test_labels_are_not_shared_with_the_input():
+    frame = pd.DataFrame({"x": np.arange(9.0)}, pd.Index(np.arange(9), name="day"))
+    fit = fl.regress_rolling(frame, np.arange(9), 3)
+    fit.to_frame().index.name = "changed"
+    assert frame.index.name == fit.to_frame().index.name == "day"
+
+
+def test_keys_keep_their_time_zone():
+    keys = pd.date_range("2020", periods=2, tz="US/Eastern")[[0, 0, 1, 1]]
+    fit = fl.regress_groups([0, 1, 0, 1], [0, 1, 0, 2], pd.Series(keys))
+    assert_allclose(fit.predict([1] * 4, groups=keys), [1, 1, 2, 2])
+
+
+def test_every_pandas_argument_must_share_the_index():
+    X, y, _, _ = table({}, 12)
+    keys, frame = pd.Series(np.arange(12) // 6), pd.DataFrame(X)
+    for call in (
+        lambda: fl.regress(X, pd.Series(y), cov="cluster", clusters=keys[::-1]),
+        lambda: fl.regress(frame, y, sigma=pd.DataFrame(np.eye(12))[::-1]),
+        lambda: fl.regress_groups(X, y, keys[::-1], weights=keys + 1),
+        lambda: fl.regress_groups(X, y, keys).predict(frame, groups=keys[::-1]),
+    ):
+        with pytest.raises(ValueError, match="indexes of"):
+            call()

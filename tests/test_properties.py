@@ -153,7 +153,7 @@ def test_a_right_answer_or_a_clear_error(route, capfd):
                 found, expected = route(problem)
             except (ValueError, OverflowError) as error:
                 assert problem.spoilt, seed
-                causes = "NaN", "infinity", "negative", "no rows", "rescale"
+                causes = "NaN", "infinity", "negative", "no rows", "rescale", "uneven"
                 assert any(cause in str(error) for cause in causes), seed
                 continue
         if not problem.spoilt:

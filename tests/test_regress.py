@@ -299,3 +299,20 @@ def test_inference_must_be_asked_for():
     assert "0.549451" in fit.summary()
     with pytest.raises(ValueError, match="cov=None"):
         _ = fit.stderr
+
+
+def test_rows_of_frames_are_never_taken_by_position():
+    frame = pd.DataFrame({"a": [0, 1, 0, 2.0], "b": [0, 0, 1, 1.0]})
+    y, accumulator = frame["a"] + 10 * frame["b"], fl.Accumulator()
+    for i, row in frame.iterrows():
+        accumulator.update(row[::-1] if i % 2 else row, y[i])
+    assert accumulator.fit().names == ("intercept", "a", "b")
+    assert_allclose(accumulator.fit().coef, [0, 1, 10], atol=1e-14)
+    with pytest.raises(ValueError, match=r"lacks the columns \['a'\]"):
+        fl.regress(frame, y).predict(pd.Series({"b": 1.0, "q": 2.0}))
+    assert fl.regress(frame[["a"]], frame["a"]).predict(frame.iloc[3]) == pytest.approx(2)
+    assert_allclose(fl.regress(frame[[]], y).predict(frame), [5.75] * 4)
+
+
+def test_infinity_in_a_new_row_is_a_gap():
+    assert np.isnan(fl.regress(RAMP_X, RAMP_Y, missing="drop").interval([np.inf])).all()

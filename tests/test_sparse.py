@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.io
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import relative_error, shared_data
+from reference import conditioned, exact_solve, relative_error, shared_data
 from scipy import sparse
 
 import fastlsq as fl
@@ -155,3 +155,38 @@ def test_regress(intercept, one_hot, options):
             assert_allclose(getattr(fit, name), getattr(dense, name), rtol=1e-8, err_msg=name)
         assert_allclose(fit.predict(X), dense.predict(X.toarray()), atol=1e-7)
         assert_allclose(fit.interval(X[:3]), dense.interval(X[:3].toarray()), rtol=1e-7)
+
+
+@pytest.mark.parametrize("condition", [1e4, 1e5, 1e6, 3e6, 1e9])
+@pytest.mark.parametrize("method", ["auto", "augmented"])
+def test_refinement_does_not_stop_early(condition, method):
+    A, b = conditioned(np.random.default_rng(0), 60, 6, condition)
+    found = fl.lstsq(sparse.csr_array(A), b, method=method).x
+    assert relative_error(found, exact_solve(A, b)[0]) < 1e-15 * condition
+
+
+def test_minimum_norm_in_uneven_units():
+    A = np.outer([1, 2], [1, 2.0**20, 2.0**-20])
+    assert_allclose(fl.lstsq(sparse.csr_array(A), [1, 1]).x, exact_solve(A, [1, 1])[0], atol=1e-19)
+
+
+def test_stiff_weights_are_refused():
+    A, weights = np.random.default_rng(0).normal(size=(30, 3)), np.r_[np.ones(29), 1e32]
+    with pytest.raises(np.linalg.LinAlgError, match="weights are so uneven"):
+        fl.lstsq(sparse.csr_array(A), np.ones(30), weights=weights)
+
+
+@pytest.mark.filterwarnings("ignore::fastlsq.RankWarning")
+@pytest.mark.parametrize("kind", ["twice", "constant", "ones", "huge", "gaps"])
+def test_regress_at_the_edges(kind):
+    x, y = np.random.default_rng(4).normal(size=(2, 40))
+    X, options = np.c_[x, 3 * x if kind == "twice" else np.ones(40)], {"cov": "hc1"}
+    options["intercept"] = kind in ("twice", "constant")
+    if kind == "huge":
+        y *= 1e170
+    if kind == "gaps":
+        y = np.c_[y, y * np.nan]
+        options = {"missing": "drop", "cov": "cluster", "clusters": [None, *range(39)]}
+    fit, dense = fl.regress(sparse.csr_array(X), y, **options), fl.regress(X, y, **options)
+    for name in "coef", "stderr", "r2", "fvalue", "nobs":
+        assert_allclose(getattr(fit, name), getattr(dense, name), atol=1e-14, err_msg=name)

@@ -47,7 +47,7 @@ def test_any_chunks_give_the_whole_fit(step, constant, targets):
     for ridge in 0, 3:
         whole = fl.regress(design, targets, weights=W, intercept=intercept, ridge=ridge)
         assert_same(accumulator.fit(ridge), whole)
-    assert len(pickle.dumps(accumulator)) < 20_000
+    assert len(pickle.dumps(accumulator)) < 40_000
 
 
 @pytest.mark.parametrize("condition", [1e3, 1e12])
@@ -135,7 +135,10 @@ def test_dask_frames(cluster):
     frame = pd.DataFrame(X, columns=list("abc")).assign(y=Y)
     frame.loc[5, "a"] = np.nan
     lazy = dd.from_pandas(frame, 10)
-    lazy, frame = lazy[lazy.index // 100 != 3], frame[frame.index // 100 != 3]
+    lazy, frame = (
+        lazy.map_partitions(lambda part: part[part.index // 100 != 3]),
+        frame[frame.index // 100 != 3],
+    )
     whole = fl.regress(frame[["a", "b"]], frame["y"], missing="drop")
     for y in lazy["y"], lazy["y"].repartition(npartitions=3), frame["y"]:
         assert_same(fl.regress(lazy[["a", "b"]], y, missing="drop"), whole)

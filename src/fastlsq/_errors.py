@@ -17,3 +17,12 @@ def check_range(values: Any, what: str) -> None:
     """For results of finite input."""
     if not np.isfinite(values).all():
         raise OverflowError(f"{what} are too large for float64; rescale the data")
+
+
+def to_single(x: Any) -> Any:
+    """Round a real or complex solution to single precision."""
+    try:
+        with np.errstate(over="raise"):
+            return x.astype(np.complex64 if x.dtype.kind == "c" else np.float32)
+    except FloatingPointError:
+        raise OverflowError("the result is too large for float32; rescale the data") from None

@@ -45,11 +45,15 @@ class Data:
 
     @property
     def is_complex(self) -> bool:
-        return any(part.dtype.kind == "c" for part in self.parts)
+        if not isinstance(self.values, list):
+            return self.values.dtype.kind == "c"
+        return any(part.dtype.kind == "c" for part in self.values)
 
     @property
     def is_single(self) -> bool:
-        return all(part.dtype.char in "fF" for part in self.parts)
+        if not isinstance(self.values, list):
+            return self.values.dtype.char in "fF"
+        return all(part.dtype.char in "fF" for part in self.values)
 
     def array(self) -> Array:
         """As one array, which copies a frame's columns."""
@@ -135,13 +139,16 @@ def is_dask(source: Any) -> bool:
     return type(source).__module__.startswith("dask")
 
 
-def as_frame(source: Any) -> Any:
+def as_frame(source: Any, name: str = "a data frame") -> Any:
     """The narwhals view of a data frame or series, and None for anything else."""
     if isinstance(source, np.ndarray | list | tuple | range | float | int):
         return None
     import narwhals as nw  # not at import time, and never for arrays
 
-    frame = nw.from_native(source, pass_through=True, allow_series=True)
+    try:
+        frame = nw.from_native(source, pass_through=True, allow_series=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{name} has columns with the same name. {error}") from None
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"a lazy {type(source).__name__} must be collected first")
     return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
@@ -155,7 +162,9 @@ def _column(series: Any, what: str, times: bool) -> Array:
         raise TypeError(
             f"{what} holds text or categories, not numbers; encode it, for example as dummy columns"
         )
-    if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (
+        dtype == nw.Boolean and series.null_count()
+    ):
         series = series.cast(nw.Float64) if not series.implementation.is_pandas() else series
     return _numeric(series.to_numpy(), what, times)
 
@@ -193,15 +202,24 @@ def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = Fals
     """Read one argument. With `times`, dates and durations are accepted, as seconds."""
     if readable(source):
         return Data(name, source, source.shape)
+    if (
+        complex_ok
+        and type(source) is np.ndarray
+        and source.dtype == complex
+        and source.flags.aligned
+    ):
+        return Data(name, source, source.shape)
     if is_sparse(source) or is_dask(source):
         kind = "a sparse matrix" if is_sparse(source) else "a Dask collection"
         raise TypeError(f"{name} cannot be {kind} here; convert it to a NumPy array")
-    frame = as_frame(source)
+    frame = as_frame(source, name)
     if frame is not None:
         data = _from_frame(frame, name, times)
     else:
         values = _numeric(source, name, times)
-        dates = getattr(getattr(source, "dtype", None), "kind", None) == "M"
+        first = source[0] if isinstance(source, list | tuple) and source else source
+        kind = getattr(getattr(first, "dtype", None), "kind", None)
+        dates = kind == "M" or isinstance(first, datetime.date)
         data = Data(name, values, values.shape, dates=dates)
     if not complex_ok and data.is_complex:
         raise TypeError(f"{name} must be real; only lstsq, factor and pinv take complex input")
@@ -250,29 +268,44 @@ def take_points(
 
     If the model and the rows both come from frames, columns are matched by name.
     """
-    if labels is not None and columns > 1 and set(labels) <= set(_row_labels(source)):
-        source = source.loc[list(labels)]  # one row of a pandas frame
+    one_row = labels is not None and is_named_row(source, labels)
+    source = source.to_frame().T if one_row else source
     source = source.toarray() if is_sparse(source) else select_columns(source, name, labels)
     data = take(source, name, times=True)
-    points = data.floats()
-    if columns == 1 and (points.ndim < 2 or points.shape[-1] != 1):
+    points = data.floats()[0] if one_row else data.floats()
+    if not one_row and columns == 1 and (points.ndim < 2 or points.shape[-1] != 1):
         points = points[..., None]
     if points.shape[-1:] != (columns,):
         raise ValueError(f"{name} must have {columns} columns, as the fit; got shape {data.shape}")
-    if missing != "drop" and not np.isfinite(points).all():
+    if np.isfinite(points).all():
+        return points
+    if missing != "drop":
         raise explain_bad_value(data if data.ndim else take(points, name), missing=None)
-    return points
+    return np.where(np.isinf(points), np.nan, points)
 
 
-def _row_labels(source: Any) -> Any:
-    return source.index if hasattr(source, "loc") and source.ndim == 1 else ()
+def is_named_row(source: Any, labels: tuple[Hashable, ...]) -> bool:
+    """Whether this is one row of a pandas frame, and not a column or a plain vector."""
+    if not (hasattr(source, "loc") and source.ndim == 1) or is_dask(source):
+        return False
+    if len(labels) == 1:
+        return isinstance(labels[0], str) and labels[0] in source.index
+    numbered = list(source.index) == list(range(len(source)))
+    return not numbered or (bool(labels) and set(labels) <= set(source.index))
+
+
+def index_of(source: Any, name: str) -> Data:
+    """An argument's pandas index alone, for `check_indexes`."""
+    return Data(name, [], (), index=source.index if hasattr(source, "iloc") else None)
 
 
 def select_columns(source: Any, name: str, labels: tuple[Hashable, ...] | None) -> Any:
     """Of a frame, the columns with these labels in this order. Anything else passes through."""
-    frame: Any = as_frame(source) if labels is not None else None
+    frame: Any = None if labels is None or is_dask(source) else as_frame(source, name)
     if labels is None or not hasattr(frame, "columns") or tuple(frame.columns) == labels:
         return source
+    if not labels:
+        return np.empty((len(frame), 0))
     positions = {label: position for position, label in enumerate(frame.columns)}
     absent = [label for label in labels if label not in positions]
     if absent:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
-from fastlsq._errors import BadValueError, check_range
+from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._intake import (
     Array,
     Data,
@@ -99,20 +99,24 @@ def lstsq(
     try:
         if problems.strides is not None:
             return solve_stack(design, targets, row_weights, ridge, method, rcond, missing, workers)
-        is_complex = design.is_complex
-        matrix = _halves(design.array()) if is_complex else design.values
-        right, w = _real_targets(is_complex, targets), problems.weights
-        if is_complex and method in ("sketch", "sketch_only"):  # the sketch reads real rows only
-            matrix, right = real_form(design.array()), np.concatenate(right)
-            w = None if w is None else np.tile(w, 2)
+        if design.is_complex and method in ("sketch", "sketch_only"):  # it reads real rows only
+            right = np.concatenate(real_targets(True, targets, missing == "drop"))
+            w = None if problems.weights is None else np.tile(problems.weights, 2)
+            options = w, ridge, method, rcond, missing, workers, *_result_form(design, targets)
+            real = dense.lstsq(real_form(design.array()), right, *options)
+            x = freeze(real.x[: design.shape[1]] + 1j * real.x[design.shape[1] :])
+            return replace(real, x=x, rank=(real.rank + 1) // 2)
         real = dense.lstsq(
-            matrix, right, w, ridge, method, rcond, missing, workers, *_result_form(design, targets)
+            real_design(design),
+            real_targets(design.is_complex, targets, missing == "drop"),
+            *(problems.weights, ridge, method, rcond, missing, workers),
+            *_result_form(design, targets),
         )
     except BadValueError:
         raise explain_bad_value(
             design, targets, row_weights, missing=missing, stack_axes=design.ndim - 2
         ) from None
-    return _complex_solution(real, is_complex, targets)
+    return _joined(real, targets)
 
 
 def _take_design(A: Any) -> Data:
@@ -135,28 +139,29 @@ def _halves(values: Array) -> tuple[Array, Array]:
     return values.real, values.imag
 
 
-def _real_targets(design_is_complex: bool, targets: Data) -> Any:
+def real_targets(design_is_complex: bool, targets: Data, drop: bool = False) -> Any:
     """The right-hand sides in the form that the real solver takes."""
     if not (design_is_complex or targets.is_complex):
         return targets.values
     values = targets.array()
-    # A gap in either part must drop the whole row.
-    values = np.where(np.isfinite(values), values, complex(np.nan, np.nan))
+    if drop:  # a gap in either part must drop the whole row
+        values = np.where(np.isfinite(values), values, complex(np.nan, np.nan))
     return _halves(values) if design_is_complex else list(_halves(values))
 
 
-def _complex_solution(real: Solution, design_is_complex: bool, targets: Data) -> Solution:
-    """Join the halves of what `_real_targets` gave: they are stacked in x, or side by side."""
-    if design_is_complex:
-        (x, imaginary), rss, rank = np.split(real.x, 2), real.rss, (real.rank + 1) // 2
-    elif targets.is_complex:
-        x, imaginary = np.split(real.x, 2, axis=1)
-        rss, rank = np.add(*np.split(real.rss, 2)), real.rank
-        if targets.ndim == 1:
-            x, imaginary, rss = x[:, 0], imaginary[:, 0], float(rss[0])
-    else:
+def real_design(design: Data) -> Any:
+    return _halves(design.array()) if design.is_complex else design.values
+
+
+def _joined(real: Solution, targets: Data) -> Solution:
+    """For a real design, the halves of complex targets were solved side by side."""
+    if real.x.dtype.kind == "c" or not targets.is_complex:
         return real
-    return replace(real, x=freeze(x + 1j * imaginary), rss=freeze(rss), rank=rank)
+    k = real.x.shape[1] // 2
+    x, rss = real.x[:, :k] + 1j * real.x[:, k:], real.rss[:k] + real.rss[k:]
+    if targets.ndim == 1:
+        x, rss = x[:, 0], float(rss[0])
+    return Solution(freeze(x), freeze(rss), real.rank, real.cond, real.method)
 
 
 def _result_form(design: Data, targets: Data) -> tuple[bool, bool]:
@@ -183,18 +188,19 @@ class Factorization:
 
     def __init__(self, design: Data, weights: Array | None, ridge: float, method: str) -> None:
         self._design = design
-        self._recipe = {"A": design.array(), "weights": weights, "ridge": ridge, "method": method}
+        self._recipe = {"A": design.values, "weights": weights, "ridge": ridge, "method": method}
         self._row_roots = None
-        matrix = design.array()
         rows, columns = design.shape
         check_options("raise", None, ridge)
         if rows < columns and ridge > 0:
             # Ridge is the shortest (x, r / sqrt(ridge)) with A x + r = b, whose factor is small.
             self._row_roots = np.ones(rows) if weights is None else np.sqrt(weights, dtype=float)
-            matrix = np.hstack([matrix * self._row_roots[:, None], np.sqrt(ridge) * np.eye(rows)])
+            weighted = design.array() * self._row_roots[:, None]
+            design = take(
+                np.hstack([weighted, np.sqrt(ridge) * np.eye(rows)]), "A", complex_ok=True
+            )
             weights, ridge = None, 0.0
-        real = _halves(matrix) if design.is_complex else matrix
-        self._factored = dense.Factored(real, weights, ridge, method, None, False)
+        self._factored = dense.Factored(real_design(design), weights, ridge, method, None, False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -202,10 +208,7 @@ class Factorization:
 
     @property
     def rank(self) -> int:
-        if self._row_roots is not None:
-            return self.shape[1]
-        rank = self._factored.summary[0]
-        return (rank + 1) // 2 if self._design.is_complex else rank
+        return self._factored.summary[0] if self._row_roots is None else self.shape[1]
 
     @property
     def cond(self) -> float:
@@ -223,10 +226,10 @@ class Factorization:
             with np.errstate(invalid="ignore"):
                 targets = Data("b", (given.array().T * self._row_roots).T, given.shape)
         try:
-            real = self._factored.solve(_real_targets(is_complex, targets), *form)
+            real = self._factored.solve(real_targets(is_complex, targets), *form)
         except BadValueError:
             raise explain_bad_value(given, missing=None) from None
-        solution = _complex_solution(real, is_complex, targets)
+        solution = _joined(real, targets)
         if self._row_roots is None:
             return solution
         x, scaled_residuals = np.split(solution.x, [self.shape[1]])
@@ -240,12 +243,12 @@ class Factorization:
         )
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
-        return 1, {**self._recipe, "index": self._design.index}
+        return 1, {**self._recipe, "shape": self.shape, "index": self._design.index}
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         check_format(self, state[0], 1)
         stored = state[1]
-        design = Data("A", stored["A"], stored["A"].shape, index=stored["index"])
+        design = Data("A", stored["A"], stored["shape"], index=stored["index"])
         Factorization.__init__(self, design, stored["weights"], stored["ridge"], stored["method"])
 
 
@@ -272,7 +275,8 @@ def factor(
     if design.ndim > 2:
         raise ValueError(f"factor takes one matrix, not a stack; got shape {design.shape}")
     row_weights = take_row_weights(weights, design)
-    own = replace(design, values=np.array(design.array(), order="F"))
+    copies = [np.array(part, order="F") for part in design.parts]
+    own = replace(design, values=copies if isinstance(design.values, list) else copies[0])
     own_weights = None if row_weights is None else row_weights.array().copy()
     try:
         with np.errstate(all="ignore"):
@@ -301,19 +305,23 @@ def pinv(A: Any, *, rcond: float | None = None) -> Array:
            [0.2, 0.2]])
     """
     design = _take_design(A)
-    matrix = real_form(design.array()) if design.is_complex else design.array()
+    matrix: Any = real_form(design.array()) if design.is_complex else design.values
+    rows, columns = design.shape[-2:]
     try:
         if design.ndim > 2:
             inverse = invert_stack(matrix, rcond)
+        elif rows < columns:
+            identity = np.eye(rows * (1 + design.is_complex), rows)
+            options = None, 0.0, "auto", rcond, "raise", None, False, False
+            inverse = dense.lstsq(matrix, identity, *options).x.copy()
         else:
             inverse = dense.Factored(matrix, None, 0.0, "auto", rcond, True).inverse()
     except BadValueError:
         raise explain_bad_value(design, missing=None, stack_axes=design.ndim - 2) from None
+    check_range([inverse.min(initial=0), inverse.max(initial=0)], "the pseudoinverse's entries")
     if design.is_single:
-        inverse = inverse.astype(np.float32)
-    if inverse.size:
-        check_range([inverse.min(), inverse.max()], "the pseudoinverse's entries")
+        inverse = to_single(inverse)
     if design.is_complex:
-        real, imaginary = np.split(inverse[..., : design.shape[-2]], 2, axis=-2)
+        real, imaginary = np.split(inverse[..., :rows], 2, axis=-2)
         return real + 1j * imaginary
     return inverse

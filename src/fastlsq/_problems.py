@@ -37,7 +37,9 @@ class Problems:
             fits.ranges(*self.ranges)
         if self.strides is not None:
             steps, strides = np.array(self.shape, np.intp), self.strides
-            if (strides[:, :-1] == strides[:, 1:] * steps[1:]).all():  # one axis will do
+            if (
+                len(steps) > 1 and (strides[:, :-1] == strides[:, 1:] * steps[1:]).all()
+            ):  # one axis will do
                 steps, strides = np.array([steps.prod()]), strides[:, -1:].copy()
             fits.stack(self.shape, steps, strides)
         return fits
@@ -50,12 +52,13 @@ def gaps_differ(targets: Data, missing: str) -> bool:
 
 def _stacked(sides: list[tuple[Any, int]], one_target: bool) -> Problems:
     """From X, y and the weights, each with the number of axes that one problem has."""
-    arrays = [(side, axes) for side, axes in sides if isinstance(side, np.ndarray)]
-    shape = np.broadcast_shapes(*(side.shape[: side.ndim - axes] for side, axes in arrays))
+    shapes = {side.shape[:-axes] for side, axes in sides if isinstance(side, np.ndarray)} - {()}
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     firsts, strides = [], np.zeros((3, len(shape)), np.intp)
     for (side, axes), row in zip(sides, strides, strict=True):
         if isinstance(side, np.ndarray) and side.ndim > axes:
-            side = np.broadcast_to(side, shape + side.shape[-axes:])
+            if side.shape[:-axes] != shape:
+                side = np.broadcast_to(side, shape + side.shape[-axes:])
             row[:] = side.strides[:-axes]
             side = np.zeros(side.shape[-axes:]) if 0 in shape else side[(0,) * len(shape)]
         firsts.append(side)

@@ -2,18 +2,23 @@
 
 import numpy as np
 
+from fastlsq._errors import to_single
 from fastlsq._intake import Array, Data
 from fastlsq._problems import arrange
 from fastlsq._solution import Solution
 from fastlsq._stored import freeze
 
-_METHODS = np.array(["cholesky", "qr", "svd"], object)  # by the kernels' codes
+_METHODS = np.array(["cholesky", "qr", "svd"])  # by the kernels' codes
 
 
 def real_form(matrix: Array) -> Array:
     """The real matrix that acts on [Re x, Im x] as a complex one acts on x."""
     real, imaginary = matrix.real, matrix.imag
-    return np.block([[real, -imaginary], [imaginary, real]])
+    *stack, m, n = matrix.shape
+    out = np.empty((*stack, 2 * m, 2 * n), real.dtype)
+    out[..., :m, :n] = out[..., m:, n:] = real
+    out[..., m:, :n], out[..., :m, n:] = imaginary, -imaginary
+    return out
 
 
 def _data(name: str, values: Array) -> Data:
@@ -22,9 +27,9 @@ def _data(name: str, values: Array) -> Data:
 
 def _method_names(codes: Array) -> Array:
     """Most stacks have one method, and then no text is made per member."""
-    if codes.size and codes.min() == codes.max():
+    if codes.size > 100 and codes.min() == codes.max():
         return np.broadcast_to(_METHODS[codes.flat[0]], codes.shape)
-    return _METHODS.astype(str).take(codes)
+    return _METHODS.take(codes)
 
 
 def solve_stack(
@@ -41,7 +46,8 @@ def solve_stack(
     single, is_complex = design.is_single and targets.is_single, False
     if design.is_complex or targets.is_complex:
         is_complex, b = True, targets.array()
-        b = np.where(np.isfinite(b), b, complex(np.nan, np.nan))  # a gap drops both halves
+        if missing == "drop":  # a gap drops both halves
+            b = np.where(np.isfinite(b), b, complex(np.nan, np.nan))
         design = _data("A", real_form(design.array()))
         targets = _data("b", np.concatenate([b.real, b.imag], axis=-1 - several))
         if weights is not None:
@@ -54,7 +60,7 @@ def solve_stack(
     if several and problems.one_target:  # the right-hand sides became the stack's last axis
         x = x.swapaxes(-1, -2)
     if single:
-        x = x.astype(np.float32)
+        x = to_single(x)
     if is_complex:
         real, imaginary = np.split(x, 2, axis=-1 - several)
         x, rank = real + 1j * imaginary, (rank + 1) // 2

@@ -1,7 +1,8 @@
 """Immutable results, and the form in which they are pickled.
 
 A pickle names the class by its public path and holds ``(format, {field: value})``, with only NumPy
-arrays and built-in values inside. Changing a class's fields needs a new format number, a migration
+arrays, built-in values and the user's own labels inside.
+Changing a class's fields needs a new format number, a migration
 in ``__setstate__``, and a stored example under ``tests/stored``.
 """
 

@@ -16,17 +16,16 @@ from fastlsq._entry.many import Fits
 from fastlsq._entry.spread import spread
 from fastlsq._errors import BadValueError
 from fastlsq._intake import Array, explain_bad_value, take, whole_number
-from fastlsq._linalg import lstsq as _lstsq
+from fastlsq._linalg import real_targets
 from fastlsq._local.smoother import Rows, Rule, Smoother
 from fastlsq._regression.api import MAX_DEGREE
-from fastlsq._stacked import real_form
 
 __all__ = ["lowess", "lstsq", "polyfit"]
 
 
-def _by_position(source: Any, name: str, complex_ok: bool = True) -> Array:
+def _by_position(source: Any, name: str) -> Array:
     """The originals pair rows by position, whatever their index."""
-    return take(source, name, complex_ok=complex_ok).array()
+    return take(source, name, complex_ok=True).array()
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, Any]:
@@ -55,36 +54,32 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     >>> x, residuals
     (array([-0.5,  1.5]), array([1.5]))
     """
-    A, B = _by_position(a, "a"), _by_position(b, "b")
+    A, B = take(a, "a", complex_ok=True), take(b, "b", complex_ok=True)
     if A.ndim != 2 or B.ndim not in (1, 2):
         axes = B.ndim if A.ndim == 2 else A.ndim
         raise LinAlgError(f"{axes}-dimensional array given. Array must be two-dimensional")
-    if len(A) != len(B):
-        raise LinAlgError(f"Incompatible dimensions: a has {len(A)} rows, and b has {len(B)}")
     m, n = A.shape
-    is_complex = A.dtype.kind == "c" or B.dtype.kind == "c"
+    if m != B.shape[0]:
+        raise LinAlgError(f"Incompatible dimensions: a has {m} rows, and b has {B.shape[0]}")
+    is_complex = A.is_complex or B.is_complex
+    matrix, right = A.values, B.values
+    if is_complex:
+        matrix, right = (A.array().real, A.array().imag), real_targets(True, B)
     try:
-        if is_complex or m < n:
-            try:
-                solution = _lstsq(A, B, rcond=rcond)
-            except ValueError:
-                if np.isfinite(A).all() and np.isfinite(B).all():
-                    raise
-                raise BadValueError from None
-            x, rss, rank = solution.x.copy(), np.array(solution.rss, ndmin=1), solution.rank
-            twice = A.dtype.kind == "c"  # the real form has each singular value twice
-            tall = real_form(A) if twice else A
-            tall = tall.T if m < n else tall
-            s = dense.lstsq_with_spectrum(tall, tall[:, :0], None)[3][:: 1 + twice].copy()
+        if m >= n:
+            x, rss, rank, s = dense.lstsq_with_spectrum(matrix, right, rcond, B.ndim == 1)
         else:
-            x, rss, rank, s = dense.lstsq_with_spectrum(A, B, rcond)
+            options = None, 0.0, "auto", rcond, "raise", None, B.ndim == 1, False
+            solution = dense.lstsq(matrix, right, *options)
+            x, rss, rank = solution.x.copy(), np.empty(0), solution.rank
+            tall = A.array().T
+            sides = [(v.real, v.imag) if is_complex else v for v in (tall, tall[:, :0])]
+            s = dense.lstsq_with_spectrum(sides[0], sides[1], None, False)[3]
     except BadValueError:
-        error = explain_bad_value(take(A, "a", complex_ok=True), take(B, "b", complex_ok=True),
-                                  missing=None)  # fmt: skip
-        raise LinAlgError(*error.args) from None
+        raise LinAlgError(*explain_bad_value(A, B, missing=None).args) from None
     if rank != n or m <= n:
         rss = rss[:0]
-    if A.dtype.char in "fF" and B.dtype.char in "fF":
+    if A.is_single and B.is_single:
         x, rss, s = x.astype("F" if is_complex else "f"), rss.astype("f"), s.astype("f")
     if type(b) is not np.ndarray and isinstance(b, np.ndarray):
         x, rss = b.__array_wrap__(x), b.__array_wrap__(rss)
@@ -95,7 +90,9 @@ def _reduced_vandermonde(x: Array, y: Array, w: Array | None, order: int) -> tup
     """A few rows with the least squares of the weighted Vandermonde matrix, in falling powers."""
     if x.dtype.kind == "c" or y.dtype.kind == "c" or len(x) <= order + 1:
         roots = np.ones(len(x)) if w is None else np.sqrt(w)
-        return np.vander(x, order) * roots[:, None], (y.T * roots).T
+        return np.vander(x.astype(np.promote_types(x.dtype, float)), order) * roots[:, None], (
+            y.T * roots
+        ).T
     rows, basis, _, _ = Fits(x, y, w, True, order - 1, 0.0, "raise", None).triangle()
     scales, shifts = basis[:-2].reshape(2, -1)
     x_in_t = np.array([shifts[0], 1 / basis[-1]]) / scales[0]

@@ -7,7 +7,8 @@ modules = {
   '_kernels': ['cpu'],
   '_core': [
     'pool', 'lapack', 'sweep', 'basis', 'reduce', 'factor', 'refine', 'echelon', 'rank', 'wide',
-    'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling', 'sketch',
+    'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling',
+    'gradients', 'sketch',
   ],
   '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread', 'sparse'],
   '.': ['cython_api'],

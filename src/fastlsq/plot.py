@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlsq._intake import Array, Data, check_rows, select_columns, take
+from fastlsq._intake import Array, Data, check_rows, is_sparse, select_columns, take
 from fastlsq._local.result import LocalFit
 from fastlsq._regression.fit import Fit
 
@@ -42,7 +42,7 @@ def _points(ax: "Axes", x: Array, y: Array) -> None:
 
 
 def _curve(ax: "Axes", model: Any, x: Array, dates: bool, level: float | None, style: Any) -> None:
-    grid = np.linspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
+    grid = np.linspace(x[np.isfinite(x)].min(), x[np.isfinite(x)].max(), _CURVE_POINTS)
     lines = ax.plot(_on_axis(grid, dates), model.predict(grid), **style)
     if level is not None:
         bands = model.interval(grid, level).reshape(_CURVE_POINTS, -1, 2).transpose(1, 2, 0)
@@ -55,6 +55,9 @@ def _curve(ax: "Axes", model: Any, x: Array, dates: bool, level: float | None, s
 
 
 def _observed(model: Fit, X: Any, y: Any) -> tuple[Data, Data, Array]:
+    if not isinstance(model, Fit):
+        raise TypeError(f"fit must be a Fit; got {type(model).__name__}. See also plot.smooth")
+    X = X.toarray() if is_sparse(X) else X
     if model.shape:
         raise ValueError("only one fit can be drawn; choose it with fit[i]")
     design, target = (
@@ -64,7 +67,7 @@ def _observed(model: Fit, X: Any, y: Any) -> tuple[Data, Data, Array]:
     if target.ndim != 1:
         raise ValueError(f"y must be a vector; got shape {target.shape}")
     check_rows(target.shape[0], target, design)
-    return design, target, design.floats().reshape(target.shape[0], -1)
+    return design, target, np.column_stack([design.floats()])
 
 
 def fit(
@@ -89,7 +92,7 @@ def fit(
     """
     design, target, points = _observed(fit, X, y)
     y_label = (target.labels or "y")[0]
-    if points.shape[1] > 1:
+    if points.shape[1] != 1:
         ax, fitted = _axes(ax, "fitted", y_label), fit.predict(points)
         _points(ax, fitted, target.floats())
         ends = [np.nanmin(fitted), np.nanmax(fitted)]
@@ -135,9 +138,11 @@ def smooth(
     -------
     matplotlib.axes.Axes
     """
+    if not isinstance(fit, LocalFit):
+        raise TypeError(f"fit must be a LocalFit; got {type(fit).__name__}. See also plot.fit")
     if fit.x.shape[1] != 1:
         raise ValueError(f"only a fit of one predictor can be drawn; this has {fit.x.shape[1]}")
     ax, x = _axes(ax, (fit._labels or "x")[0], fit._target), fit.x[:, 0]
     _points(ax, _on_axis(x, fit._dates), fit.y)
-    _curve(ax, fit, x[np.isfinite(x)], fit._dates, level, style)
+    _curve(ax, fit, x, fit._dates, level, style)
     return ax

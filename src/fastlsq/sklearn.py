@@ -11,11 +11,19 @@ from fastlsq._errors import RankWarning
 from fastlsq._intake import Array
 from fastlsq._local.api import Kernel, local_regression
 from fastlsq._regression.api import regress
+from fastlsq._workers import allowed_workers
 
 __all__ = ["LinearRegression", "LocalRegressor", "Ridge"]
 
 # Our kernels notice values that are not finite as they read them, which saves a pass.
 _CHECKS: dict[str, Any] = {"ensure_all_finite": False, "dtype": [np.float64, np.float32]}
+
+
+def _workers(n_jobs: int | None) -> int | None:
+    """As in joblib, -1 is every core and -2 is all but one."""
+    if n_jobs is None or n_jobs > 0:
+        return n_jobs
+    return max(allowed_workers() + 1 + n_jobs, 1)
 
 
 class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -40,7 +48,7 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             warnings.simplefilter("ignore", RankWarning)
             fit = regress(
                 X, y, intercept=self.fit_intercept, weights=sample_weight, ridge=self._ridge(),
-                cov=None, workers=None if self.n_jobs in (None, -1) else self.n_jobs,
+                cov=None, workers=_workers(self.n_jobs),
             )  # fmt: skip
         first = int(self.fit_intercept)
         self.coef_ = fit.coef[..., first:].astype(X.dtype)
@@ -51,7 +59,7 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The fitted values for X."""
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], reset=False)
+        X = validate_data(self, X, accept_sparse="csr", dtype=_CHECKS["dtype"], reset=False)
         return X @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
@@ -106,6 +114,8 @@ class Ridge(_Linear):
         self.n_jobs = n_jobs
 
     def _ridge(self) -> float:
+        if np.ndim(self.alpha) or not self.alpha >= 0:
+            raise ValueError(f"alpha must be one number that is not negative; got {self.alpha!r}")
         return self.alpha
 
 
@@ -148,7 +158,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_CHECKS)
         self.fit_ = local_regression(
             X, y, bandwidth=self.bandwidth, span=self.span, kernel=self.kernel, degree=self.degree,
-            iterations=self.iterations, workers=None if self.n_jobs in (None, -1) else self.n_jobs,
+            iterations=self.iterations, workers=_workers(self.n_jobs),
         )  # fmt: skip
         self.bandwidth_ = self.fit_.bandwidth
         return self

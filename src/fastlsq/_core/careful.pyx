@@ -43,6 +43,7 @@ cdef struct Window:
     double* row
     double base  # the anchor's own squared distance
     double level
+    double bend
     double inner  # the shell being added is (inner, outer]
     double outer
     double closed  # the total of the gaps that have been closed up
@@ -135,7 +136,8 @@ cdef inline double _root_weight(const Window* window, double square) noexcept no
 cdef inline void _add_row(Window* window, Matrix triangle, double factor,
                           double value) noexcept nogil:
     cdef Py_ssize_t a
-    expand_terms(window.offsets, window.dimensions, window.smoothing.degree, window.row)
+    expand_terms(window.offsets, window.dimensions, window.smoothing.degree, window.bend,
+                 window.row)
     window.row[window.terms] = value
     for a in range(triangle.columns):
         window.row[a] *= factor
@@ -176,7 +178,7 @@ cdef bint _add_proxies(Window* window, const Points* proxies, Matrix triangle,
         weight = _root_weight(window, offset * (offset + 2 * window.gap[0])) / top
         weight *= weight
         weight *= proxies.w[j] * (weight if power == 2 else 1)
-        expand_terms(&t, 1, window.smoothing.degree, terms)
+        expand_terms(&t, 1, window.smoothing.degree, 0, terms)
         terms[p] = proxies.y[j]
         for b in range(p + 1):
             for a in range(min(b + 1, p)):
@@ -191,7 +193,8 @@ cdef bint _add_proxies(Window* window, const Points* proxies, Matrix triangle,
             terms[b] = sums[b * p + a] if a <= b < p else 0
         window.row[0] = terms[0]
         window.row[1] = centre * terms[0] + half * terms[1]
-        window.row[2] = centre * (window.row[1] + half * terms[1]) + half * half * terms[2]
+        window.row[2] = ((centre - window.bend) * window.row[1]
+                         + half * (centre * terms[1] + half * terms[2]))
         window.row[p] = sums[p * p + a] + terms[0] * (proxies.level - window.level)
         for b in range(p + 1):
             window.row[b] *= top * top if power == 2 else top
@@ -213,7 +216,7 @@ cdef void _add_shell(Window* window, int level, Py_ssize_t index) noexcept nogil
         proxies = proxy_points(smoothing.series, node_proxies(tree, smoothing.series, level, index))
         low = (proxies.origin - window.anchor[0]) * window.metric[0]
         if (too_coarse(smoothing.kernel, low, low + proxies.stretch * window.metric[0],
-                       window.gap[0], 0, 0, True) <= 0
+                       window.gap[0], 0, window.bend, True) <= 0
                 and _add_proxies(window, &proxies, window.fit, 1)):
             if smoothing.variances != NULL:
                 _add_proxies(window, &proxies, window.spread, 2)
@@ -310,9 +313,15 @@ cdef void fit_carefully(const Smoothing* smoothing, Py_ssize_t query, bint leave
     cdef double* inverse_pivot = window.row + p + 3
     cdef double* solution = at(window.fit, 0, p)
     cdef double* at_query = window.row
+    window.bend = 0
     if not _reduce_window(&window, query):
         smoothing.values[query] = NAN
         return
+    if d == 1 and p == 3 and 0 < at(window.fit, 2, 2)[0] < 1e-4 * fabs(at(window.fit, 1, 2)[0]):
+        # The square is nearly a multiple of the offset, so their coefficients would cancel.
+        window.bend = at(window.fit, 1, 2)[0] / at(window.fit, 1, 1)[0]
+        memset(workspace, 0, (window.metric - workspace) * sizeof(double))
+        _reduce_window(&window, query)
 
     cdef int degree = _supported_degree(&window)
     cdef Py_ssize_t terms = count_terms(d, degree)
@@ -320,13 +329,13 @@ cdef void fit_carefully(const Smoothing* smoothing, Py_ssize_t query, bint leave
         inverse_pivot[a] = 1 / at(window.fit, a, a)[0]
     for a in range(d):
         window.offsets[a] = -window.gap[a]
-    expand_terms(window.offsets, d, degree, at_query)
+    expand_terms(window.offsets, d, degree, window.bend, at_query)
     back_substitute(window.fit.data, terms, p, inverse_pivot, solution)
     smoothing.values[query] = window.level + dot(at_query, solution, terms)
     if smoothing.slopes != NULL:
         for a in range(d):
             smoothing.slopes[query * d + a] = window.metric[a] * slope_at(
-                solution, window.offsets, d, degree, a)
+                solution, window.offsets, d, degree, window.bend, a)
     forward_substitute(window.fit.data, terms, p, inverse_pivot, at_query)
     if smoothing.leverages != NULL:
         smoothing.leverages[query] = dot(at_query, at_query, terms)

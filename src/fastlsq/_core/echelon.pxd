@@ -11,7 +11,7 @@ cdef struct Echelon:
     double amplification  # a bound on 1 / the smallest singular value of E
     double perturbation  # how far zeroing the noise in `links` moved E, times the amplification
 
-cdef Status to_echelon(Matrix system, Matrix right, double noise, Echelon* form,
+cdef Status to_echelon(Matrix system, Py_ssize_t* order, Matrix right, double noise, Echelon* form,
                        Arena* arena) noexcept nogil
 cdef Status minimum_norm(Echelon* form, const double* units, Matrix out,
                          Arena* arena) noexcept nogil

@@ -11,7 +11,7 @@ from libc.math cimport fabs, sqrt
 
 from fastlsq._core.arena cimport take
 from fastlsq._core.lapack cimport (
-    at, cholesky_upper, gram_of_rows, multiply, part, pivoted_qr, solve_upper, view,
+    at, cholesky_upper, gram_of_rows, multiply, part, solve_upper, view,
 )
 from fastlsq._core.status cimport DEFICIENT, NO_MEMORY, OK
 from fastlsq._kernels.small cimport dot, row_squares
@@ -20,34 +20,30 @@ from fastlsq._kernels.small cimport dot, row_squares
 cdef double HARMLESS_PERTURBATION = 1e-3
 
 
-cdef Status to_echelon(Matrix system, Matrix right, double noise, Echelon* form,
+cdef Status to_echelon(Matrix system, Py_ssize_t* order, Matrix right, double noise, Echelon* form,
                        Arena* arena) noexcept nogil:
-    """Reduce [system | right] in place, zeroing links that errors of size `noise` could explain.
+    """Reduce the R of a pivoted QR and `right` in place, zeroing links that `noise` could explain.
 
-    The amplification is meaningful when `right` is orthogonal.
+    The amplification is meaningful when `right` is the identity.
     """
     cdef Py_ssize_t i, j, rank = system.rows
     cdef Matrix basic = part(system, 0, 0, rank, rank)
     form.links = part(system, 0, rank, rank, system.columns - rank)
-    form.images = right
-    form.order = <Py_ssize_t*>take(arena, system.columns)
+    form.images, form.order = right, order
     cdef double* reach = take(arena, 2 * rank)
     cdef double* length = reach + rank
     if arena.failed:
         return NO_MEMORY
-    cdef Status status = pivoted_qr(system, right, form.order, arena)
-    if status != OK:
-        return status
     for i in range(rank):
         if not fabs(at(basic, i, i)[0]) > 1e-150:
             return DEFICIENT
         length[i] = sqrt(dot(at(basic, 0, i), at(basic, 0, i), i + 1))
-    solve_upper(b"L", b"N", basic, form.links)
-    solve_upper(b"L", b"N", basic, right)
+    solve_upper(b"N", basic, form.links)
+    solve_upper(b"N", basic, right)
     form.amplification = sqrt(row_squares(right.data, rank, right.columns, right.ld, False, reach))
     form.perturbation = 0
     for i in range(rank):
-        reach[i] = 2 * noise * sqrt(reach[i])
+        reach[i] = 32 * noise * sqrt(reach[i])  # ample, as the perturbation is bounded too
         length[i] *= form.amplification
 
     cdef double link, column_size
@@ -125,8 +121,8 @@ cdef Status minimum_norm(Echelon* form, const double* units, Matrix out,
         at(gram, i, i)[0] += 1
     if not cholesky_upper(gram):
         return DEFICIENT
-    solve_upper(b"L", b"T", gram, images)
-    solve_upper(b"L", b"N", gram, images)
+    solve_upper(b"T", gram, images)
+    solve_upper(b"N", gram, images)
     multiply(1, links, b"T", images, b"N", 0, others)
     for j in range(images.columns):
         for i in range(out.rows):

@@ -25,7 +25,6 @@ cdef enum:
     # then spin for 0.1 s and take half the speed from our next pass.
     PANEL_ORDER = 1200
     PANEL = 8
-    SMALL_SOLVE = 4096  # n² times the right-hand sides, below which a call into BLAS is not repaid
     FEW_TARGETS = 4
 
 
@@ -168,8 +167,8 @@ cdef Status factor_triangle(Factor* factor, Matrix triangle, Arena* arena) noexc
 cdef inline void _substitute(const Factor* factor, char op, Matrix x) noexcept nogil:
     cdef Matrix r = factor.triangle
     cdef Py_ssize_t t
-    if x.columns > FEW_TARGETS and r.rows * r.rows * x.columns > SMALL_SOLVE:
-        solve_upper(b"L", op, r, x)
+    if x.columns > FEW_TARGETS:
+        solve_upper(op, r, x)
         return
     for t in range(x.columns):
         if op == b"T":

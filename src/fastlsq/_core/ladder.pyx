@@ -5,7 +5,7 @@
     up to 1e6                          the same, refined against the data
     above, or refinement stalls        Householder QR, refined
     above 1e12 because of the weights  Givens rotations, which keep the light rows
-    rank in doubt                      SVD of the triangle
+    deficient                          pivoted QR of the triangle; its SVD if the rank is in doubt
 
 Nothing is checked before the first pass. NaN, infinity, a negative weight and overflow all show
 in its sums, and only then does a survey of the data look for the cause.
@@ -14,7 +14,7 @@ in its sums, and only then does a survey of the data look for the cause.
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.string cimport memcpy
 
-from fastlsq._core.arena cimport Arena, rewind, take_zeros
+from fastlsq._core.arena cimport take_zeros
 from fastlsq._core.basis cimport (
     Survey, anchor_on_sample, rescale, start_basis, survey, to_coefficients,
 )
@@ -22,7 +22,7 @@ from fastlsq._core.factor cimport (
     expand, factor_gram, factor_triangle, new_factor, project, scale_columns,
 )
 from fastlsq._core.lapack cimport at, part, view
-from fastlsq._core.rank cimport certainly_full_rank, solve_at_rank
+from fastlsq._core.rank cimport certainly_full_rank, settle_rank
 from fastlsq._core.reduce cimport (
     new_reduction, reduce_by_reflections, reduce_by_rotations, reduce_to_gram,
 )
@@ -30,7 +30,7 @@ from fastlsq._core.refine cimport NORMAL_EQUATIONS, ORTHOGONAL, TRUNCATED, polis
 from fastlsq._core.status cimport (
     AUTO, CHOLESKY, DEFICIENT, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, QR, SVD,
 )
-from fastlsq._core.wide cimport load_wide, solve_by_row_gram, solve_wide_ridge
+from fastlsq._core.wide cimport load_wide, solve_by_row_gram, solve_wide_ridge, sort_rows
 from fastlsq._kernels.small cimport (
     LARGEST_SQUARE, REFINABLE_INFLATION, SMALLEST_SQUARE, STIFF_INFLATION, dot,
 )
@@ -189,7 +189,7 @@ cdef Status _by_triangle(Solver* solver) noexcept nogil:
         status = _mend_stiffness(solver)
     if status == OK and solver.refinable and (
             solver.options.method == SVD or not certainly_full_rank(solver)):
-        status = solve_at_rank(solver, solver.reduction.matrix, True)
+        status = settle_rank(solver, solver.reduction.matrix)
     if status != OK:
         return status
     if solver.rank < min(table.n, solver.kept) and solver.options.method == QR:
@@ -223,7 +223,6 @@ cdef Status _wide(Solver* solver) noexcept nogil:
     cdef const Table* table = &solver.table
     cdef bint scaled = table.basis.root_weight_scale != 1
     cdef Py_ssize_t j
-    cdef Arena mark
     if status != OK or solver.kept == 0:
         return status
     if solver.options.method <= CHOLESKY and not solver.options.needs_root:
@@ -238,13 +237,9 @@ cdef Status _wide(Solver* solver) noexcept nogil:
 
     scale_columns(&solver.factor, part(rows, 0, 0, rows.rows, table.n))
     solver.factor.trace = INFINITY
-    mark = solver.job.arena
-    status = DEFICIENT
-    if solver.options.method != SVD and solver.options.rcond < 0:
-        status = solve_at_rank(solver, rows, False)
-    if status == DEFICIENT:
-        rewind(&solver.job.arena, mark)
-        status = solve_at_rank(solver, rows, True)
+    status = sort_rows(solver, rows)
+    if status == OK:
+        status = settle_rank(solver, rows)
     if status == OK and solver.rank < rows.rows and AUTO < solver.options.method < SVD:
         return DEFICIENT
     return polish(solver, TRUNCATED) if status == OK else status

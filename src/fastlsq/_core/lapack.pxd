@@ -12,7 +12,7 @@ cdef bint fits(Py_ssize_t size) noexcept nogil
 cdef void multiply(double alpha, Matrix a, char op_a, Matrix b, char op_b, double beta,
                    Matrix c) noexcept nogil
 cdef void gram_of_rows(Matrix a, Matrix c) noexcept nogil
-cdef void solve_upper(char side, char op, Matrix triangle, Matrix b) noexcept nogil
+cdef void solve_upper(char op, Matrix triangle, Matrix b) noexcept nogil
 cdef bint cholesky_upper(Matrix a) noexcept nogil
 cdef void invert_upper(Matrix a) noexcept nogil
 cdef void eliminate_first_column(Matrix a, double* work) noexcept nogil

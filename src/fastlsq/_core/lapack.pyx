@@ -12,6 +12,7 @@ from scipy.linalg.cython_lapack cimport (
 
 from fastlsq._core.arena cimport rewind, take
 from fastlsq._core.status cimport DEFICIENT, NO_CONVERGENCE, NO_MEMORY, OK, TOO_LARGE
+from fastlsq._kernels.small cimport back_substitute, forward_substitute
 
 cdef struct Shape:
     blas_int rows
@@ -21,6 +22,10 @@ cdef struct Shape:
 cdef enum:
     PANEL = 32  # LAPACK's own block size for QR
     TINY_PRODUCT = 512  # multiply-adds; concurrent calls this small would queue on BLAS's lock
+    # OpenBLAS wakes its threads for even a small triangular solve, which on a busy machine takes
+    # milliseconds. Up to this order, and n² k, plain loops do it.
+    SMALL_ORDER = 128
+    SMALL_SOLVE = 100000
 
 
 cdef bint fits(Py_ssize_t size) noexcept nogil:
@@ -64,11 +69,22 @@ cdef void gram_of_rows(Matrix a, Matrix c) noexcept nogil:
     dsyrk("U", "N", &sa.rows, &sa.columns, &one, a.data, &sa.ld, &zero, c.data, &sc.ld)
 
 
-cdef void solve_upper(char side, char op, Matrix triangle, Matrix b) noexcept nogil:
-    """Multiply b by the inverse of op(triangle), from the side b'L' or b'R'."""
+cdef void solve_upper(char op, Matrix triangle, Matrix b) noexcept nogil:
+    """b = inverse(op(triangle)) b."""
     cdef Shape st = _shape(triangle), sb = _shape(b)
     cdef double one = 1
-    dtrsm(&side, "U", &op, "N", &sb.rows, &sb.columns, &one, triangle.data, &st.ld, b.data, &sb.ld)
+    cdef double[SMALL_ORDER] inverse_pivot
+    cdef Py_ssize_t j, n = triangle.rows
+    if n <= SMALL_ORDER and <double>n * n * b.columns <= SMALL_SOLVE:
+        for j in range(n):
+            inverse_pivot[j] = 1 / at(triangle, j, j)[0]
+        for j in range(b.columns):
+            if op == b"T":
+                forward_substitute(triangle.data, n, triangle.ld, inverse_pivot, at(b, 0, j))
+            else:
+                back_substitute(triangle.data, n, triangle.ld, inverse_pivot, at(b, 0, j))
+        return
+    dtrsm("L", "U", &op, "N", &sb.rows, &sb.columns, &one, triangle.data, &st.ld, b.data, &sb.ld)
 
 
 cdef bint cholesky_upper(Matrix a) noexcept nogil:

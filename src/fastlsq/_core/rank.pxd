@@ -4,4 +4,4 @@ from fastlsq._core.status cimport Status
 
 cdef bint certainly_full_rank(const Solver* solver) noexcept nogil
 cdef void caller_units(const Solver* solver, const double* factors, double* units) noexcept nogil
-cdef Status solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept nogil
+cdef Status settle_rank(Solver* solver, Matrix reduced) noexcept nogil

@@ -7,11 +7,11 @@ columns are scaled to equal length. A column whose own rounding is coarser than 
 
 from libc.math cimport INFINITY, fabs, hypot, pow, sqrt
 
-from fastlsq._core.arena cimport Arena, take, take_zeros
+from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
 from fastlsq._core.basis cimport column_noise, largest_noise, rank_tolerance
 from fastlsq._core.echelon cimport Echelon, minimum_norm, to_echelon
 from fastlsq._core.factor cimport Factor, estimate_squared_norm, expand, measure_root
-from fastlsq._core.lapack cimport at, copy, multiply, part, qr_solve, svd, view
+from fastlsq._core.lapack cimport at, copy, multiply, part, pivoted_qr, qr_solve, svd, view
 from fastlsq._core.status cimport DEFICIENT, NO_MEMORY, OK, QR, SVD
 from fastlsq._kernels.small cimport ROUNDING, dot, unscaled_condition
 from fastlsq._kernels.table cimport Table
@@ -96,9 +96,9 @@ cdef void _mark_identified(const Solver* solver, const Echelon* form, const doub
             identified[0] = False
 
 
-cdef Status _shortest_root(Solver* solver, Matrix system, const double* factors,
+cdef Status _shortest_root(Solver* solver, Matrix system, Py_ssize_t* order, const double* factors,
                            const double* means, Matrix root, Echelon* form) noexcept nogil:
-    """The right inverse of `system` whose coefficients are shortest in the caller's units."""
+    """The right inverse of a pivoted R whose coefficients are shortest in the caller's units."""
     cdef Arena* arena = &solver.job.arena
     cdef Py_ssize_t i, rank = system.rows
     cdef Matrix identity = view(take_zeros(arena, rank * rank), rank, rank, rank)
@@ -107,7 +107,8 @@ cdef Status _shortest_root(Solver* solver, Matrix system, const double* factors,
         return NO_MEMORY
     for i in range(rank):
         at(identity, i, i)[0] = 1
-    cdef Status status = to_echelon(system, identity, rank_tolerance(solver.table.n), form, arena)
+    cdef Status status = to_echelon(system, order, identity, rank_tolerance(solver.table.n), form,
+                                    arena)
     if status != OK:
         return status
     _mark_identified(solver, form, factors, means, solver.factor.identified)
@@ -146,12 +147,27 @@ cdef Status _shortest_polynomial(Solver* solver, Matrix null, const double* fact
     return OK if status == DEFICIENT else status
 
 
-cdef Status solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept nogil:
+cdef Py_ssize_t _rows_above(Matrix r, double cutoff) noexcept nogil:
+    """How many rows of an upper trapezoid are left without a last part of norm below `cutoff`."""
+    cdef Py_ssize_t j, rows = min(r.rows, r.columns)
+    cdef double square = 0
+    while rows > 0:
+        for j in range(rows - 1, r.columns):
+            square += at(r, rows - 1, j)[0] * at(r, rows - 1, j)[0]
+        if square > cutoff * cutoff:
+            break
+        rows -= 1
+    return rows
+
+
+cdef Status _solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept nogil:
     """Solve [R C], with R scaled and its first column eliminated if that is an intercept.
 
     Leaves the rank, the factor and the scaled solution in the solver. If R proves to have full
-    rank and its triangular factor will do, only the rank is set. Without `by_svd`, R must have
-    full row rank: DEFICIENT says that this is in doubt.
+    rank and its triangular factor will do, only the rank is set.
+
+    Pivoted QR costs a quarter of the SVD, and bounds the singular values on both sides of a gap.
+    Without `by_svd`, DEFICIENT says that the bounds leave the rank in doubt.
     """
     cdef const Table* table = &solver.table
     cdef Factor* factor = &solver.factor
@@ -159,12 +175,14 @@ cdef Status solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept 
     cdef Py_ssize_t i, j, first = table.intercept, n = table.n, k = table.targets
     cdef Py_ssize_t rows = reduced.rows - first, slopes = n - first, rank = min(rows, slopes)
     cdef Matrix block = view(take(arena, rows * slopes), rows, slopes, rows)
+    cdef Matrix right = view(take(arena, (rows + 1) * k) + first, rows, k, rows + 1)
     cdef Matrix u = view(take(arena, rows * rank * by_svd), rows, rank, rows)
     cdef Matrix vt = view(take(arena, rank * slopes * by_svd), rank, slopes, rank)
+    cdef Py_ssize_t* order = <Py_ssize_t*>take(arena, slopes)
     cdef double* values = take(arena, rank)
     cdef double* factors = take(arena, 2 * slopes)
     cdef double* means = factors + slopes
-    cdef double cutoff = rank_tolerance(n) * sqrt(<double>n)
+    cdef double cutoff = rank_tolerance(n)
     cdef Status status = OK
     if arena.failed:
         return NO_MEMORY
@@ -172,47 +190,57 @@ cdef Status solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept 
     for j in range(slopes):
         for i in range(rows):
             at(block, i, j)[0] = at(reduced, first + i, first + j)[0] * factors[j]
-    if by_svd and rank > 0:
+    copy(part(reduced, 0, n, first if by_svd else reduced.rows, k), part(right, -first, 0, 0, 0))
+    if not by_svd:
+        status = pivoted_qr(block, right, order, arena)
+        rank = _rows_above(block, cutoff)
+    elif rank > 0:
         status = svd(block, values, u, vt, arena)
-        if status != OK:
-            return status
         cutoff = (solver.options.rcond * values[0] if solver.options.rcond >= 0
-                  else rank_tolerance(n) * max(values[0], 1))
-        if table.ridge == 0:
-            rank = min(rank, <Py_ssize_t>solver.kept - first)
-        while rank > 0 and not values[rank - 1] > max(cutoff, 1e-150):
+                  else cutoff * max(values[0], 1))
+        while status == OK and rank > 0 and not values[rank - 1] > max(cutoff, 1e-150):
             rank -= 1
+    if status != OK:
+        return status
+    if table.ridge == 0:
+        rank = min(rank, <Py_ssize_t>solver.kept - first)
     solver.rank = first + rank
     if rank == slopes and solver.options.method != SVD and factor.trace < INFINITY:
-        return OK
+        return OK if by_svd else DEFICIENT
 
-    factor.root = view(take_zeros(arena, n * solver.rank), n, solver.rank, n)
+    cdef Matrix whole = view(take_zeros(arena, n * solver.rank), n, solver.rank, n)
     factor.identified = take_zeros(arena, n) if rank < slopes else NULL
-    cdef Matrix projected = view(take(arena, solver.rank * k), solver.rank, k, solver.rank)
     if arena.failed:
         return NO_MEMORY
-    cdef Matrix root = part(factor.root, first, first, slopes, rank)
+    cdef Matrix root = part(whole, first, first, slopes, rank)
     cdef Echelon form
     form.perturbation = 0
-    if not by_svd:
-        status = _shortest_root(solver, block, factors, means, root, &form)
-        if status == OK and not form.amplification * cutoff < 1:
-            return DEFICIENT
-    elif rank < slopes and solver.options.rcond < 0 and not table.polynomial:
-        for j in range(slopes):
-            for i in range(rank):
-                at(vt, i, j)[0] *= values[i]
-        status = _shortest_root(solver, part(vt, 0, 0, rank, slopes), factors, means, root, &form)
-    else:
+    right.rows = rank
+    if by_svd:
+        multiply(1, part(u, 0, 0, rows, rank), b"T", part(reduced, first, n, rows, k), b"N", 0,
+                 right)
+    if by_svd and (rank == slopes or solver.options.rcond >= 0 or table.polynomial):
         for j in range(rank):
             for i in range(slopes):
                 at(root, i, j)[0] = at(vt, j, i)[0] / values[j]
         if table.polynomial and 0 < rank < slopes:
             status = _shortest_polynomial(solver, part(vt, rank, 0, slopes - rank, slopes),
                                           factors, root)
+    else:
+        block.rows = rank
+        if by_svd:
+            for j in range(slopes):
+                for i in range(rank):
+                    at(block, i, j)[0] = at(vt, i, j)[0] * values[i]
+            status = pivoted_qr(block, right, order, arena)
+        if status == OK:
+            status = _shortest_root(solver, block, order, factors, means, root, &form)
+        if status == OK and not (by_svd or form.amplification * cutoff * sqrt(<double>n) < 1):
+            status = DEFICIENT
     if status != OK:
         return status
 
+    factor.root = whole
     for j in range(rank):
         for i in range(slopes):
             at(root, i, j)[0] *= factors[i]
@@ -221,10 +249,6 @@ cdef Status solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept 
                                                  / reduced.data[0])
     if first:
         factor.root.data[0] = 1 / reduced.data[0]
-    copy(part(reduced, 0, n, first if by_svd else solver.rank, k), projected)
-    if by_svd:
-        multiply(1, part(u, 0, 0, rows, rank), b"T", part(reduced, first, n, rows, k), b"N", 0,
-                 part(projected, first, 0, rank, k))
     factor.triangular = False
     factor.method = SVD if by_svd else QR
     measure_root(factor)
@@ -234,5 +258,19 @@ cdef Status solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept 
                              form.perturbation)
     if solver.rank < min(reduced.rows, n):
         factor.cond = INFINITY
-    expand(factor, projected, solver.z)
+    expand(factor, part(right, -first, 0, solver.rank, k), solver.z)
     return OK
+
+
+cdef Status settle_rank(Solver* solver, Matrix reduced) noexcept nogil:
+    """Find the rank and solve at it: by pivoted QR where that may do, and else by the SVD."""
+    cdef Arena mark = solver.job.arena
+    cdef Status status = DEFICIENT
+    if (solver.options.method != SVD and solver.options.rcond < 0 and not solver.table.polynomial
+            and solver.table.n > solver.table.intercept):
+        status = _solve_at_rank(solver, reduced, False)
+    if status != DEFICIENT:
+        return status
+    rewind(&solver.job.arena, mark)
+    solver.factor.identified = NULL
+    return _solve_at_rank(solver, reduced, True)

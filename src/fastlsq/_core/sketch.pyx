@@ -11,11 +11,12 @@ from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
+from fastlsq._core.arena cimport Arena, rewind, take
 from fastlsq._core.basis cimport has_single_precision, rescale, start_basis
 from fastlsq._core.factor cimport expand, project
+from fastlsq._core.gradients cimport Iteration, conjugate_gradients
 from fastlsq._core.ladder cimport solve
-from fastlsq._core.lapack cimport Matrix, at, copy, view
+from fastlsq._core.lapack cimport Matrix, at, view
 from fastlsq._core.pool cimport Job
 from fastlsq._core.refine cimport plain_gradient
 from fastlsq._core.status cimport (
@@ -102,60 +103,53 @@ cdef Status _sketch(const Table* table, Matrix out, Job* job) noexcept nogil:
     return status
 
 
-cdef Status _improve(Solver* solver, const Table* table, bint first_round) noexcept nogil:
+cdef struct Preconditioned:
+    Solver* solver
+    Matrix full  # scratch, in the unknowns
+    double* sums
+
+
+cdef Status _apply(void* context, Matrix directions, Matrix images) noexcept nogil:
+    cdef Preconditioned* problem = <Preconditioned*>context
+    cdef Solver* solver = problem.solver
+    _unscaled(solver, directions, problem.full)
+    cdef Status status = plain_gradient(&solver.table, problem.full, False, problem.full,
+                                        problem.sums, solver.job)
+    project(&solver.factor, problem.full, images)
+    return status
+
+
+cdef Status _improve(Solver* solver, bint first_round) noexcept nogil:
     """Conjugate gradients on P'A'A P y = P'A'r, and then z += P y."""
     cdef Job* job = solver.job
-    cdef Arena mark = job.arena
-    cdef Py_ssize_t i, t, n = table.n, k = table.targets, rank = solver.rank
-    cdef Matrix full = view(take(&job.arena, n * k), n, k, n)
-    cdef Matrix residual = view(take_zeros(&job.arena, 4 * rank * k + 3 * k), rank, k, rank)
+    cdef Py_ssize_t i, t, n = solver.table.n, k = solver.table.targets, rank = solver.rank
+    cdef Preconditioned problem
+    problem.solver, problem.full = solver, view(take(&job.arena, n * k), n, k, n)
+    cdef Matrix residual = view(take(&job.arena, rank * k), rank, k, rank)
+    cdef Matrix step = view(take(&job.arena, rank * k), rank, k, rank)
+    cdef double* goals = take(&job.arena, 2 * k)
+    cdef double scaled
     if job.arena.failed:
         return NO_MEMORY
-    cdef Matrix direction = view(residual.data + rank * k, rank, k, rank)
-    cdef Matrix image = view(direction.data + rank * k, rank, k, rank)
-    cdef Matrix step = view(image.data + rank * k, rank, k, rank)
-    cdef double* squares = step.data + rank * k
-    cdef double* goals = squares + k
-    cdef double* curvatures = goals + k
-    cdef double length, previous
-    cdef bint unfinished = True
-    cdef int passes = 0
-    cdef Status status = plain_gradient(table, solver.z, True, full, solver.rss, job)
-    project(&solver.factor, full, residual)
-    copy(residual, direction)
-    for t in range(k):
-        squares[t] = dot(at(residual, 0, t), at(residual, 0, t), rank)
+    cdef Status status = plain_gradient(&solver.table, solver.z, True, problem.full, solver.rss,
+                                        job)
+    if status != OK:
+        return status
+    project(&solver.factor, problem.full, residual)
+    for t in range(k):  # the first round stops at QR's forward error, the second at its backward
         goals[t] = solver.rss[t] * (solver.factor.inflation if first_round else 1)
         for i in range(n):
-            length = at(solver.z, i, t)[0] / solver.factor.inverse_length[i]
-            goals[t] += length * length
+            scaled = at(solver.z, i, t)[0] / solver.factor.inverse_length[i]
+            goals[t] += scaled * scaled
         goals[t] *= ROUNDING * ROUNDING / 64
-    while status == OK:
-        unfinished = False
-        for t in range(k):
-            unfinished |= squares[t] > goals[t]
-        passes += 1
-        if not unfinished or passes > MOST_PASSES:
-            break
-        _unscaled(solver, direction, full)
-        status = plain_gradient(table, full, False, full, curvatures, job)
-        project(&solver.factor, full, image)  # of minus the direction
-        for t in range(k):
-            if not squares[t] > goals[t]:
-                continue
-            length = -squares[t] / dot(at(direction, 0, t), at(image, 0, t), rank)
-            for i in range(rank):
-                at(step, i, t)[0] += length * at(direction, i, t)[0]
-                at(residual, i, t)[0] += length * at(image, i, t)[0]
-            previous, squares[t] = squares[t], dot(at(residual, 0, t), at(residual, 0, t), rank)
-            for i in range(rank):
-                at(direction, i, t)[0] = (at(residual, i, t)[0]
-                                          + squares[t] / previous * at(direction, i, t)[0])
-    _unscaled(solver, step, full)
-    for i in range(n * k):
-        solver.z.data[i] += full.data[i]
-    rewind(&job.arena, mark)
-    return ILL_CONDITIONED if status == OK and unfinished else status
+    problem.sums = goals + k
+    cdef Iteration iteration = Iteration(_apply, &problem, MOST_PASSES, MOST_PASSES)
+    status = conjugate_gradients(&iteration, residual, goals, step, &job.arena)
+    if status == OK:
+        _unscaled(solver, step, problem.full)
+        for i in range(n * k):
+            solver.z.data[i] += problem.full.data[i]
+    return status
 
 
 cdef inline void _unscaled(const Solver* solver, Matrix projected, Matrix out) noexcept nogil:
@@ -197,7 +191,7 @@ cdef Status _by_sketch(Solver* solver) noexcept nogil:
     solver.factor.method = SKETCH if exact else SKETCH_ONLY
     for j in range(2 if exact else 0):
         if status == OK:
-            status = _improve(solver, &table, j == 0)
+            status = _improve(solver, j == 0)
     memset(solver.z_low.data, 0, table.n * table.targets * sizeof(double))
     if status != OK:
         return status
@@ -219,11 +213,13 @@ cdef Status solve_or_sketch(Solver* solver) noexcept nogil:
             return status
         solver[0] = start
         status = _by_sketch(solver)
-        # Near the rank tolerance the sketch's distortion could decide, so leave that to QR.
-        if status == OK and solver.factor.trace > STIFF_INFLATION:
-            status = ILL_CONDITIONED
     elif named and table.rows >= table.n > 0:
         status = _by_sketch(solver)
+    # Near the rank tolerance the sketch's distortion could decide, and it cannot tell a deficient
+    # matrix from one with stiff weights. Both are left to the ladder.
+    if status == OK and ((solver.factor.trace > STIFF_INFLATION and not named) or (
+            table.weights.data != NULL and solver.rank < table.n)):
+        status = ILL_CONDITIONED
     if status != ILL_CONDITIONED:
         return status
     solver[0] = start

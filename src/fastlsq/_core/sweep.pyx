@@ -78,6 +78,8 @@ cdef inline void _absorb(const Plan* plan, Py_ssize_t index, Tile* tile, double*
 cdef void _reduce(const Plan* plan, Py_ssize_t first, Py_ssize_t last, int worker, Tile* tile,
                   double* state, double* scratch, double* spare_state) noexcept nogil:
     cdef Py_ssize_t index, middle = (first + last) // 2
+    if plan.job.stopped:
+        return
     if last - first > plan.leaf_tiles:
         _reduce(plan, first, middle, worker, tile, state, scratch, spare_state)
         _reduce(plan, middle, last, worker, tile, spare_state, scratch,

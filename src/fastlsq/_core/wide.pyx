@@ -8,12 +8,13 @@ from fastlsq._core.basis cimport largest_noise
 from fastlsq._core.echelon cimport Echelon, minimum_norm, to_echelon
 from fastlsq._core.factor cimport Factor, expand, factor_gram, new_factor, project, scale_columns
 from fastlsq._core.lapack cimport (
-    at, copy, eliminate_first_column, fits, gram_of_rows, multiply, part, view,
+    at, copy, eliminate_first_column, fits, gram_of_rows, multiply, part, pivoted_qr, view,
 )
 from fastlsq._core.reduce cimport count_rows
 from fastlsq._core.status cimport CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, QR, TOO_LARGE
 from fastlsq._kernels.small cimport (
-    HARMLESS_INFLATION, PROMISED_ERROR, REFINABLE_INFLATION, ROUNDING, dot, unscaled_condition,
+    HARMLESS_INFLATION, PROMISED_ERROR, REFINABLE_INFLATION, ROUNDING, dot, row_squares,
+    unscaled_condition,
 )
 from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile, place_tile, tile_ld, tile_size
 from fastlsq._kernels.tiles cimport load_tile
@@ -54,6 +55,24 @@ cdef Status load_wide(Solver* solver, Matrix* rows) noexcept nogil:
     if table.intercept and rows.rows > 0:
         eliminate_first_column(rows[0], work)
         memset(rows.data + 1, 0, (rows.rows - 1) * sizeof(double))
+    return OK
+
+
+cdef Status sort_rows(Solver* solver, Matrix rows) noexcept nogil:
+    """Put the long rows first, so that pivoted QR keeps what the short ones say."""
+    cdef Py_ssize_t i, j, longest, first = solver.table.intercept
+    cdef double* squares = take(&solver.job.arena, rows.rows)
+    if solver.job.arena.failed:
+        return NO_MEMORY
+    row_squares(rows.data, rows.rows, solver.table.n, rows.ld, False, squares)
+    for i in range(first, rows.rows):
+        longest = i
+        for j in range(i, rows.rows):
+            if squares[j] > 16 * squares[longest]:  # an order this rough moves few rows
+                longest = j
+        squares[longest] = squares[i]
+        for j in range(rows.columns if longest != i else 0):
+            at(rows, i, j)[0], at(rows, longest, j)[0] = at(rows, longest, j)[0], at(rows, i, j)[0]
     return OK
 
 
@@ -136,6 +155,7 @@ cdef Status solve_wide_ridge(Solver* solver, Matrix rows) noexcept nogil:
     cdef Matrix right = view(take(arena, m * k), m, k, m)
     cdef Matrix out = view(take(arena, width * k), width, k, width)
     cdef double* units = take(arena, width)
+    cdef Py_ssize_t* order = <Py_ssize_t*>take(arena, width)
     cdef double* inverse_length = solver.factor.inverse_length
     cdef double root = sqrt(table.ridge) * table.basis.root_weight_scale, longest = 1
     cdef Echelon form
@@ -149,7 +169,9 @@ cdef Status solve_wide_ridge(Solver* solver, Matrix rows) noexcept nogil:
         longest = max(longest, 1 / units[i])
     for i in range(m):
         at(system, i, slopes + i)[0] = units[slopes + i] = 1
-    cdef Status status = to_echelon(system, right, 0, &form, arena)
+    cdef Status status = pivoted_qr(system, right, order, arena)
+    if status == OK:
+        status = to_echelon(system, order, right, 0, &form, arena)
     if status == OK:
         status = minimum_norm(&form, units, out, arena)
     if status != OK:

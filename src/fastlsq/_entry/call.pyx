@@ -73,7 +73,7 @@ cdef Options parse_options(object method, object rcond) except *:
         options.rcond = _real(rcond, "rcond")
         if not -INFINITY < options.rcond < INFINITY:
             raise ValueError(f"rcond must be finite; got {rcond}")
-        if options.rcond < 0:  # as in NumPy: machine precision
+        if not 0 < options.rcond < 1:  # as in NumPy's lstsq: machine precision
             options.rcond = 2.0 ** -53
     return options
 

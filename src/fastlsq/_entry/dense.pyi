@@ -27,7 +27,7 @@ def lstsq_if_ready(
     workers: int | None,
 ) -> Solution | None: ...
 def lstsq_with_spectrum(
-    A: Array, b: Array, rcond: float | None
+    A: Any, b: Any, rcond: float | None, one_target: bool
 ) -> tuple[Array, Array, int, Array]: ...
 
 @final

@@ -3,8 +3,8 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
-from libc.float cimport FLT_EPSILON
-from libc.math cimport isfinite
+from libc.float cimport FLT_EPSILON, FLT_MAX
+from libc.math cimport fabs, isfinite
 from libc.string cimport memset
 
 from fastlsq._core.arena cimport take
@@ -25,6 +25,7 @@ from fastlsq._kernels.table cimport WEIGHTED, Tile
 
 import numpy as np
 
+from fastlsq._errors import to_single
 from fastlsq._solution import Solution
 
 cnp.import_array()
@@ -33,24 +34,47 @@ cdef object solution_type = Solution
 cdef object new_object = object.__new__
 
 
+cdef cnp.ndarray _write_x(const Solver* solver, bint one_target, double* rss):
+    cdef Py_ssize_t i, n = solver.table.n, k = solver.table.targets
+    cdef cnp.ndarray x = new_array(2 - one_target, n, k)
+    cdef const double* halves = doubles(x)
+    check(write_solution(solver, doubles(x), k, 1, rss), solver.options.method)
+    if solver.table.imaginary_blocks == NULL:
+        return x
+    cdef cnp.npy_intp[2] shape = [n // 2, k]
+    joined = cnp.PyArray_EMPTY(2 - one_target, shape, cnp.NPY_COMPLEX128, False)
+    for i in range(n // 2 * k):
+        doubles(joined)[2 * i], doubles(joined)[2 * i + 1] = halves[i], halves[n // 2 * k + i]
+    return joined
+
+
+cdef inline Py_ssize_t _rank(const Solver* solver) noexcept:
+    """The real form of a complex matrix has each singular value twice."""
+    return solver.rank if solver.table.imaginary_blocks == NULL else (solver.rank + 1) // 2
+
+
+cdef cnp.ndarray _rounded(cnp.ndarray x):
+    """`to_single`, at a tenth of its cost where a real x fits."""
+    cdef Py_ssize_t i
+    cdef bint fits = not cnp.PyArray_ISCOMPLEX(x)
+    for i in range(cnp.PyArray_SIZE(x)):
+        fits &= fabs(doubles(x)[i]) <= FLT_MAX
+    return cnp.PyArray_Cast(x, cnp.NPY_FLOAT32) if fits else to_single(x)
+
+
 cdef object _solution(const Solver* solver, bint one_target, bint single):
-    cdef Py_ssize_t k = solver.table.targets
-    cdef cnp.ndarray x = new_array(2 - one_target, solver.table.n, k)
     cdef double only_rss = 0
-    cdef double* sums = &only_rss
-    if not one_target:
-        rss = frozen(new_array(1, k, 0))
-        sums = <double*>cnp.PyArray_DATA(rss)
-    check(write_solution(solver, <double*>cnp.PyArray_DATA(x), k, 1, sums), solver.options.method)
+    rss = None if one_target else frozen(new_array(1, solver.table.targets, 0))
+    cdef cnp.ndarray x = _write_x(solver, one_target, &only_rss if one_target else doubles(rss))
     if one_target:
         rss = only_rss
     if single:
-        x = cnp.PyArray_Cast(x, cnp.NPY_FLOAT32)
+        x = _rounded(x)
     # A frozen dataclass's own constructor would take as long as the whole of a small solve.
     solution = new_object(solution_type)
     PyObject_GenericSetAttr(solution, "x", frozen(x))
     PyObject_GenericSetAttr(solution, "rss", rss)
-    PyObject_GenericSetAttr(solution, "rank", solver.rank)
+    PyObject_GenericSetAttr(solution, "rank", _rank(solver))
     PyObject_GenericSetAttr(solution, "cond", solver.factor.cond)
     PyObject_GenericSetAttr(solution, "method", method_name(solver.factor.method))
     return solution
@@ -111,28 +135,29 @@ cdef Status _spectrum(Solver* solver, double* values) noexcept nogil:
     return svd(triangle, values, none, none, &solver.job.arena) if n else OK
 
 
-def lstsq_with_spectrum(A, b, rcond):
-    """x, the residual sums, the rank and the singular values, for a tall real A. All writable."""
+def lstsq_with_spectrum(A, b, rcond, bint one_target):
+    """x, the residual sums, the rank and the singular values, for a tall A. All are writable."""
     cdef char[STACK_BYTES] buffer
     cdef Solver solver
     cdef Status status
     solver.options = parse_options("auto", rcond)
     solver.options.gram_limit = COVARIANCE_INFLATION
     cdef Job job = start_job(buffer, STACK_BYTES, None, 0)
-    cdef Py_ssize_t n = cnp.PyArray_DIM(A, 1), k = b.shape[1] if b.ndim == 2 else 1
-    x, rss, values = new_array(b.ndim, n, k), new_array(1, k, 0), new_array(1, n, 0)
-    cdef double* spectrum = doubles(values)
+    cdef double* spectrum
     solver.job = &job
     try:
         point_table(&solver.table, A, b, None, &job)
         hire(&job, None, table_work(&solver.table))
+        rss, values = new_array(1, solver.table.targets, 0), new_array(1, solver.table.n, 0)
+        spectrum = doubles(values)
         with nogil:
             status = solve(&solver)
             if status == OK:
                 status = _spectrum(&solver, spectrum)
         check(status, AUTO)
-        check(write_solution(&solver, doubles(x), k, 1, doubles(rss)), AUTO)
-        return x, rss, solver.rank, values
+        if type(A) is tuple:
+            values = values[::2].copy()
+        return _write_x(&solver, one_target, doubles(rss)), rss, _rank(&solver), values
     finally:
         end_job(&job)
 
@@ -198,7 +223,7 @@ cdef class Factored:
         self.solver.options.needs_root = True
         if for_inverse:  # nothing refines it
             self.solver.options.gram_limit = PROMISED_ERROR / ROUNDING
-        nothing = np.empty((len(A[0] if type(A) is tuple else A), 0))
+        nothing = np.empty((len(A if isinstance(A, np.ndarray) else A[0]), 0))
         self.job = start_job(NULL, 0, None, 0)
         self.solver.job = &self.job
         point_table(&self.solver.table, A, (nothing, nothing) if type(A) is tuple else nothing,
@@ -215,7 +240,8 @@ cdef class Factored:
     @property
     def summary(self):
         """The rank, the condition estimate and the method."""
-        return self.solver.rank, self.solver.factor.cond, method_name(self.solver.factor.method)
+        cdef const Solver* solver = &self.solver
+        return _rank(solver), solver.factor.cond, method_name(solver.factor.method)
 
     def solve(self, b, bint one_target, bint single):
         cdef char[STACK_BYTES] buffer

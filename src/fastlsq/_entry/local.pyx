@@ -5,6 +5,7 @@ Arrays here are C-contiguous float64 or intp, finite, and safely scaled: `_smoot
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs
 
 from fastlsq._core.pool cimport Job
@@ -44,18 +45,21 @@ def spatial_order(x, metric):
 def find_ties(rows):
     """For rows in which equal ones are adjacent: the first row of each site, and then their count.
 
-    The result is in floats, as the tree keeps it.
+    The result is in floats, as the tree keeps it. With one predictor, values such as 0.1 + 0.2 and
+    0.3 are tied too: they differ by their own rounding, and by nothing beside the spacing.
     """
     cdef const double* x = doubles(rows)
     cdef Py_ssize_t i, k, sites = 1, count = len(rows), d = rows.shape[1]
     starts = new_array(1, count + 1, 0)
     cdef double* out = doubles(starts)
     cdef bint differs
+    cdef double gap, slight = 1e-11 * (x[count - 1] - x[0]) / count if d == 1 else 0
     out[0] = 0
     for i in range(1, count):
         differs = False
         for k in range(d):
-            differs |= x[i * d + k] != x[(i - 1) * d + k]
+            gap = fabs(x[i * d + k] - x[(i - 1) * d + k])
+            differs |= gap > min(slight, 4 * DBL_EPSILON * fabs(x[i * d + k]))
         out[sites] = i
         sites += differs
     out[sites] = count

@@ -1,16 +1,21 @@
-from typing import Any
+from typing import final
 
 from fastlsq._intake import Array
 
-def order_rows(starts: Array) -> Array: ...
-def count_chunks(entries: int, n: int) -> int: ...
-def gradient(
-    matrix: Any,
-    order: Array,
-    bounds: Array,
-    counted: int,
-    x: Array,
-    b: Array | None,
-    workers: int | None,
-) -> tuple[Array, Array]: ...
+@final
+class Rows:
+    def __init__(
+        self,
+        starts: Array,
+        columns: Array,
+        values: Array,
+        n: int,
+        counted: int,
+        workers: int | None,
+    ) -> None: ...
+    def gradient(self, x: Array, b: Array | None) -> tuple[Array, Array]: ...
+    def iterate(
+        self, residual: Array, goals: Array, root: Array | None, budget: int, patience: int
+    ) -> tuple[Array | None, int]: ...
+
 def count_sketch_rows(rows: int, n: int) -> int: ...

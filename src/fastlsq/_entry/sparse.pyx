@@ -1,13 +1,16 @@
 """The one product that the sparse solvers need: r = b - A x and A'r, in one threaded pass."""
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastlsq._core.arena cimport take
-from fastlsq._core.pool cimport WORK_PER_TASK, Job, run_tasks
+from fastlsq._core.gradients cimport Iteration, conjugate_gradients
+from fastlsq._core.lapack cimport Matrix, at, multiply, view
+from fastlsq._core.pool cimport WORK_PER_TASK, Job, run_tasks, should_stop
 from fastlsq._core.sketch cimport sketch_rows
-from fastlsq._core.status cimport AUTO, NO_MEMORY, Status
+from fastlsq._core.status cimport AUTO, ILL_CONDITIONED, INTERRUPTED, NO_MEMORY, Status
 from fastlsq._entry.call cimport check, doubles, end_job, indices, new_array, start_job
 from fastlsq._kernels.vec cimport prefetch
 
@@ -37,6 +40,8 @@ cdef struct Product:
     Py_ssize_t counted  # rows in the residual sums; the rest are a penalty's
     const double* x  # n x k, row-major, as are b and the gradients
     const double* b
+    Job* job
+    Py_ssize_t chunks
     const Py_ssize_t* order
     const Py_ssize_t* bounds  # of the chunks, in that order
     double* sums  # per chunk, a gradient and then the residual sums
@@ -97,53 +102,121 @@ cdef void _task(void* context, Py_ssize_t chunk, int worker) noexcept nogil:
         _chunk(product, <const int64_t*>product.starts, <const int64_t*>product.columns, chunk)
 
 
-def order_rows(starts):
-    """Rows of equal length in a run spare the processor two wrong guesses a row.
-
-    Sorting only within blocks keeps the reads local.
-    """
-    keys = np.minimum(np.diff(starts), 63) + np.arange(len(starts) - 1) // SORTED_ROWS * 64
-    return sort_rows(keys, np.append(0, np.bincount(keys).cumsum()))
-
-
-def count_chunks(Py_ssize_t entries, Py_ssize_t n):
-    """Each chunk has a gradient of its own, which must be small beside its share of the matrix."""
-    cdef Py_ssize_t chunks = 1
-    while (2 * chunks <= MOST_CHUNKS and 2 * chunks * WORK_PER_TASK <= entries * WORK_PER_ENTRY
-           and 4 * chunks * n <= entries):
-        chunks *= 2
-    return chunks
+cdef Status _multiply(Product* product, double* out) noexcept nogil:
+    """Write the gradient, and after it the residual sums."""
+    cdef Py_ssize_t chunk, i, size = (product.n + 1) * product.k
+    cdef Status status = run_tasks(product.job, _task, product, product.chunks)
+    memcpy(out, product.sums, size * sizeof(double))
+    for chunk in range(1, product.chunks):
+        for i in range(size):
+            out[i] += product.sums[chunk * size + i]
+    return status
 
 
-def gradient(matrix, order, bounds, Py_ssize_t counted, cnp.ndarray x, b, workers):
-    """A'r and the residual sums, for a valid CSR matrix whose rows' `order` is cut at `bounds`.
+cdef struct Normal:
+    Product product
+    Matrix root  # a preconditioner P, or none
+    Matrix unknowns  # scratch: n x k
+    double* by_row  # and (n + 1) x k, row-major
 
-    x and b are contiguous matrices; None is a b of zeros.
-    """
-    cdef cnp.ndarray starts = matrix.indptr, columns = matrix.indices, values = matrix.data
+
+cdef Status _apply(void* context, Matrix directions, Matrix images) noexcept nogil:
+    cdef Normal* normal = <Normal*>context
+    cdef bint preconditioned = normal.root.data != NULL
+    cdef Py_ssize_t i, t, k = directions.columns
+    cdef Matrix x = normal.unknowns if preconditioned else directions
+    cdef Matrix y = normal.unknowns if preconditioned else images
+    if should_stop(normal.product.job, 0):
+        return INTERRUPTED
+    if preconditioned:
+        multiply(1, normal.root, b"N", directions, b"N", 0, x)
+    for t in range(k):
+        for i in range(x.rows):
+            normal.by_row[i * k + t] = at(x, i, t)[0]
+    cdef Status status = _multiply(&normal.product, normal.by_row)
+    for t in range(k):
+        for i in range(y.rows):
+            at(y, i, t)[0] = normal.by_row[i * k + t]
+    if preconditioned:
+        multiply(1, normal.root, b"T", y, b"N", 0, images)
+    return status
+
+
+@cython.final
+cdef class Rows:
+    """A valid CSR matrix, arranged for products. Rows from `counted` on are a penalty's."""
+
     cdef Product product
-    cdef Py_ssize_t chunk, i, chunks = len(bounds) - 1
-    product.starts, product.columns = cnp.PyArray_DATA(starts), cnp.PyArray_DATA(columns)
-    product.values, product.narrow = doubles(values), cnp.PyArray_ITEMSIZE(columns) == 4
-    product.n, product.k, product.counted = len(x), cnp.PyArray_DIM(x, 1), counted
-    product.x, product.b = doubles(x), doubles(b)
-    product.order, product.bounds = indices(order), indices(bounds)
-    cdef Py_ssize_t size = (product.n + 1) * product.k
-    result = new_array(2, product.n + 1, product.k)
-    cdef double* out = doubles(result)
-    cdef Job job = start_job(NULL, 0, workers, <double>len(values) * WORK_PER_ENTRY)
-    cdef Status status = NO_MEMORY
-    product.sums = take(&job.arena, chunks * size)
-    with nogil:
-        if not job.arena.failed:
-            status = run_tasks(&job, _task, &product, chunks)
-            memset(out, 0, size * sizeof(double))
-            for chunk in range(chunks):
-                for i in range(size):
-                    out[i] += product.sums[chunk * size + i]
-    end_job(&job)
-    check(status, AUTO)
-    return result[:product.n], result[product.n]
+    cdef object arrays, workers
+    cdef double work
+
+    def __init__(self, starts, columns, values, Py_ssize_t n, Py_ssize_t counted, workers):
+        cdef Py_ssize_t chunks = 1, rows = len(starts) - 1, entries = len(values)
+        # Each chunk has a gradient of its own, which must be small beside its share of the matrix.
+        while (2 * chunks <= MOST_CHUNKS and 2 * chunks * WORK_PER_TASK <= entries * WORK_PER_ENTRY
+               and 4 * chunks * n <= entries):
+            chunks *= 2
+        shares = np.arange(chunks + 1, dtype=starts.dtype) * (entries // chunks)
+        bounds = starts.searchsorted(shares)
+        bounds[chunks] = rows
+        # Rows of equal length in a run spare the processor two wrong guesses a row. Sorting only
+        # within blocks keeps the reads local.
+        keys = np.minimum(starts[1:] - starts[:rows], 63) + np.arange(rows) // SORTED_ROWS * 64
+        sizes = np.bincount(keys)
+        order = sort_rows(keys, sizes.cumsum() - sizes)
+        starts, columns = np.ascontiguousarray(starts, columns.dtype), np.ascontiguousarray(columns)
+        self.arrays, self.workers = (starts, columns, values, bounds, order), workers
+        self.product.starts, self.product.columns = doubles(starts), doubles(columns)
+        self.product.values, self.product.narrow = doubles(values), columns.itemsize == 4
+        self.product.n, self.product.counted, self.product.chunks = n, counted, chunks
+        self.product.order, self.product.bounds = indices(order), indices(bounds)
+        self.work = <double>entries * WORK_PER_ENTRY
+
+    cdef Product _start(self, Job* job, Py_ssize_t k, const double* x, const double* b) except *:
+        cdef Product product = self.product
+        job[0] = start_job(NULL, 0, self.workers, self.work)
+        product.job, product.k, product.x, product.b = job, k, x, b
+        product.sums = take(&job.arena, product.chunks * (product.n + 1) * k)
+        return product
+
+    def gradient(self, x, b):
+        """A'r and the residual sums. x and b are row-major; None is a b of zeros."""
+        cdef Job job
+        result = new_array(2, len(x) + 1, x.shape[1])
+        cdef double* out = doubles(result)
+        cdef Product product = self._start(&job, x.shape[1], doubles(x), doubles(b))
+        cdef Status status
+        with nogil:
+            status = NO_MEMORY if job.arena.failed else _multiply(&product, out)
+        end_job(&job)
+        check(status, AUTO)
+        return result[:product.n], result[product.n]
+
+    def iterate(self, residual, goals, root, Py_ssize_t budget, Py_ssize_t patience):
+        """Conjugate gradients on P'A'A P y = residual, with P the `root` or the identity.
+
+        The matrices are column-major, and `residual` is destroyed. Returns y, or None if it
+        converges too slowly, and the budget that is left.
+        """
+        cdef Job job
+        cdef Normal normal
+        cdef Py_ssize_t n = self.product.n, rank = len(residual), k = residual.shape[1]
+        step, scratch = np.empty_like(residual, order="F"), new_array(1, (2 * n + 1) * k, 0)
+        normal.root = view(doubles(root), n, rank, n)
+        normal.unknowns, normal.by_row = view(doubles(scratch), n, k, n), doubles(scratch) + n * k
+        normal.product = self._start(&job, k, normal.by_row, NULL)
+        cdef Iteration iteration = Iteration(_apply, &normal, budget, patience)
+        cdef Matrix right = view(doubles(residual), rank, k, rank)
+        cdef Matrix out = view(doubles(step), rank, k, rank)
+        cdef const double* limits = doubles(goals)
+        cdef Status status = NO_MEMORY
+        with nogil:
+            if not job.arena.failed:
+                status = conjugate_gradients(&iteration, right, limits, out, &job.arena)
+        end_job(&job)
+        if status != ILL_CONDITIONED:
+            check(status, AUTO)
+        return None if status == ILL_CONDITIONED else step, iteration.budget
 
 
 def count_sketch_rows(Py_ssize_t rows, Py_ssize_t n):

@@ -14,7 +14,7 @@ cdef struct Group:
     vec* stage  # per staged point: weight, weight for the variance, value, offsets
     vec* sums  # the Gram matrix, the right-hand side, and the Gram matrix of squared weights
     vec* scratch
-    vec bend  # one predictor: the quadratic term is e (e - bend)
+    vec bend  # of the basis: see `expand_terms`
     vec level  # subtracted from the values
     vec nearest  # the distance to the nearest site
     vec lift  # the Gaussian's squared distance at the anchor, less the nearest site's

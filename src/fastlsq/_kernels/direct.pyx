@@ -118,13 +118,6 @@ cdef vec second_centre(const Group* group) noexcept nogil:
     return group.sums[2 * 3 + 1] / group.sums[3 + 1]
 
 
-cdef inline void _terms(const Group* group, const vec* offsets, Py_ssize_t d, int degree,
-                        vec* terms) noexcept nogil:
-    expand_terms(offsets, d, degree, terms)
-    if d == 1 and degree == 2:
-        terms[2] = offsets[0] * (offsets[0] - group.bend)
-
-
 cdef inline void _weigh(Group* group, const Points* points, Py_ssize_t first, Py_ssize_t count,
                         Kernel kernel, Py_ssize_t d) noexcept nogil:
     cdef vec* out = group.stage + group.staged * (3 + d)
@@ -172,12 +165,12 @@ cdef inline void _sum(const Group* group, Py_ssize_t d, int degree, int weights,
     """Add the staged points to `gram`, and for the first kind of weights to what follows it."""
     cdef Py_ssize_t _, a, b, p = count_terms(d, degree), rows = p + (weights == 0)
     cdef const vec* point = group.stage
-    cdef vec weighted
+    cdef vec weighted, bend = group.bend
     for b in range(rows):
         for a in range(min(b + 1, p)):
             running[b * p + a] = splat(0)
     for _ in range(group.staged):
-        _terms(group, point + 3, d, degree, terms)
+        expand_terms(point + 3, d, degree, bend, terms)
         terms[p] = point[2]
         for a in range(p):
             weighted = point[weights] * terms[a]
@@ -329,7 +322,7 @@ cdef inline int _finish(Group* group, Py_ssize_t first, int count, Py_ssize_t d,
             triangle[b * p + a] = group.sums[b * p + a]
     for a in range(d):
         offsets[a] = -group.gap[a]
-    _terms(group, offsets, d, degree, at_query)
+    expand_terms(offsets, d, degree, group.bend, at_query)
     scale_gram(triangle, p, p, inverse_length)
     for a in range(p):
         excess = vmax(excess, group.bound[term_degree(a, d)] * inverse_length[a]
@@ -349,11 +342,10 @@ cdef inline int _finish(Group* group, Py_ssize_t first, int count, Py_ssize_t d,
         back_substitute(triangle, p, p, inverse_pivot, solution)
         for a in range(p):
             solution[a] *= inverse_length[a]
-        if d == 1 and degree == 2:
-            solution[1] -= solution[2] * group.bend
         for a in range(d):
             store_strided(smoothing.slopes + first * d + a, d,
-                          slope_at(solution, offsets, d, degree, a) * group.metric[a], count)
+                          slope_at(solution, offsets, d, degree, group.bend, a) * group.metric[a],
+                          count)
     if smoothing.variances != NULL:
         back_substitute(triangle, p, p, inverse_pivot, at_query)
         spread = splat(0)

@@ -4,8 +4,9 @@ from fastlsq._kernels.vec cimport splat, vec, vmax
 from fastlsq._kernels.window cimport distance_to
 
 
-cdef inline void expand_terms(const vec* offsets, Py_ssize_t dimensions, int degree,
+cdef inline void expand_terms(const vec* offsets, Py_ssize_t dimensions, int degree, vec bend,
                               vec* terms) noexcept nogil:
+    """With one predictor the quadratic term is e (e - bend), which suits two tight clusters."""
     cdef Py_ssize_t j, k, term = 1 + dimensions
     terms[0] = splat(1)
     for k in range(dimensions if degree > 0 else 0):
@@ -14,6 +15,8 @@ cdef inline void expand_terms(const vec* offsets, Py_ssize_t dimensions, int deg
         for j in range(k + 1):
             terms[term] = offsets[j] * offsets[k]
             term += 1
+    if dimensions == 1 and degree == 2:
+        terms[2] = offsets[0] * (offsets[0] - bend)
 
 
 cdef inline int term_degree(Py_ssize_t term, Py_ssize_t dimensions) noexcept nogil:
@@ -21,14 +24,14 @@ cdef inline int term_degree(Py_ssize_t term, Py_ssize_t dimensions) noexcept nog
 
 
 cdef inline vec slope_at(const vec* coefficients, const vec* offsets, Py_ssize_t dimensions,
-                         int degree, Py_ssize_t along) noexcept nogil:
+                         int degree, vec bend, Py_ssize_t along) noexcept nogil:
     cdef Py_ssize_t j, k
     cdef vec slope = coefficients[1 + along] if degree > 0 else splat(0)
     for j in range(dimensions if degree > 1 else 0):
         k = max(j, along)
         slope += (coefficients[1 + dimensions + k * (k + 1) // 2 + min(j, along)] * offsets[j]
                   * (2.0 if j == along else 1.0))
-    return slope
+    return slope - coefficients[2] * bend if dimensions == 1 and degree == 2 else slope
 
 
 cdef inline void box_squares(const double* box, Py_ssize_t dimensions, const vec* query,

@@ -16,3 +16,4 @@ cdef void gram_by_lane(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* out,
                        double* squares) noexcept nogil
 cdef void orthogonalise_by_lane(Tile* tile, Py_ssize_t n, Py_ssize_t width, double* out,
                                 double* squares) noexcept nogil
+cdef double inner_product(const double* a, const double* b, Py_ssize_t count) noexcept nogil

@@ -9,7 +9,7 @@ from libc.math cimport copysign, sqrt
 
 from fastlsq._kernels.table cimport BLOCK
 from fastlsq._kernels.vec cimport (
-    LANES, load, prefetch, splat, store, total, totals, vec, vsqrt, where_less,
+    LANES, load, load_doubles, prefetch, splat, store, total, totals, vec, vsqrt, where_less,
 )
 
 cdef extern from *:
@@ -106,7 +106,7 @@ cdef inline void _subtract_columns(const Tile* tile, const double* left, const d
         _subtract_block(tile, left, BLOCK, factors + j * ld, ld, 1, right + j * tile.ld)
 
 
-cdef inline double _sum_of_squares(const double* column, Py_ssize_t rows) noexcept nogil:
+cdef inline double _inner_product(const double* a, const double* b, Py_ssize_t rows) noexcept nogil:
     cdef vec[4] sums  # independent, to hide the latency of the additions
     cdef Py_ssize_t row, whole = rows // (4 * LANES) * (4 * LANES)
     cdef int i
@@ -114,10 +114,15 @@ cdef inline double _sum_of_squares(const double* column, Py_ssize_t rows) noexce
         sums[i] = splat(0)
     for row from 0 <= row < whole by 4 * LANES:
         for i in range(4):
-            sums[i] += load(column + row + i * LANES) * load(column + row + i * LANES)
+            sums[i] += load(a + row + i * LANES) * load(b + row + i * LANES)
     for row from whole <= row < rows by LANES:
-        sums[0] += load(column + row) * load(column + row)
+        i = min(rows - row, LANES)
+        sums[0] += load_doubles(a + row, i) * load_doubles(b + row, i)
     return total((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
+cdef double inner_product(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    return _inner_product(a, b, count)
 
 
 cdef void add_products(Tile* tile, Py_ssize_t first_row, Py_ssize_t last_row,
@@ -212,8 +217,10 @@ cdef void subtract_inner_products(const double* left, Py_ssize_t left_count, con
 cdef void add_squares(const Tile* tile, Py_ssize_t first_column, Py_ssize_t count,
                       double* out) noexcept nogil:
     cdef Py_ssize_t j
+    cdef const double* column
     for j in range(count):
-        out[j] += _sum_of_squares(tile.data + (first_column + j) * tile.ld, tile.rows)
+        column = tile.data + (first_column + j) * tile.ld
+        out[j] += _inner_product(column, column, tile.rows)
 
 
 cdef void subtract_products(const Tile* tile, Py_ssize_t n, const double* factors, Py_ssize_t ld,

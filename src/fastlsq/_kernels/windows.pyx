@@ -95,6 +95,9 @@ cdef inline void _add_row(const Windows* windows, const Tile* tile, Py_ssize_t i
             row[0] = splat(1)
             continue
         row[j] = load(tile.data + (j - table.intercept) * tile.ld + index * LANES)
+        if table.intercept:  # the first row is the origin, so a constant column is exactly zero
+            summary[ORIGINS + j] = where_less(zero, summary[_row_start(n, 0)], summary[ORIGINS + j],
+                                              where_less(zero, weight, row[j], zero))
         row[j] = where_less(zero, weight, row[j] - summary[ORIGINS + j], zero)
     summary[KEPT] += present
     summary[LOG_WEIGHTS] += present * log_age

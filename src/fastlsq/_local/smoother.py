@@ -72,7 +72,7 @@ class Smoother:
         sites, rows_before, site_of_row = rows.x, rows.rows_before, None
         neighbours, radius = 0, 1.0
         if rule.span is not None:
-            neighbours = min(max(math.floor(rule.span * count + 1e-9), 1), count)
+            neighbours = max(math.floor(min(rule.span, 1) * count + 1e-9), 1)
             radius = max(rule.span, 1) ** (1 / dimensions)
         if dimensions == 1:
             self.metric = np.array([1.0])
@@ -81,6 +81,8 @@ class Smoother:
         else:
             lengths = rule.bandwidth if rule.span is None else rule.spreads
             self.metric = rows.x_units / (rows.x_units.max() if lengths is None else lengths)
+            with np.errstate(over="ignore"):
+                check_range((np.ptp(rows.x, axis=0) * self.metric) ** 2, "the distances")
         if len(rows_before) <= count or dimensions > 1:
             starts = rows_before.astype(np.intp)
             sites, sizes = sites.take(starts[:-1], axis=0), np.diff(starts)
@@ -204,11 +206,14 @@ class _SeriesFit:
             freedom = float(np.sum(1 + weights * smoother.by_row(variances - 2 * leverages)))
             residuals = self.y - smoother.by_row(self.at_sites(smoother))
             if self.scale is not None:
-                square = np.minimum(np.abs(residuals / self.scale), 1) ** 2
+                square = np.minimum(np.abs(residuals), self.scale) / self.scale
+                square *= square
                 residuals *= (1 - square) ** 2 / np.mean((1 - square) * (1 - 5 * square))
             if freedom < 1e-8 * len(self.y):  # the fit interpolates
                 freedom = math.nan
-            self._noise = curve, math.sqrt(np.sum(weights * residuals**2) / freedom), freedom
+            size = np.abs(residuals).max() or 1.0
+            deviation = size * math.sqrt(np.sum(weights * (residuals / size) ** 2) / freedom)
+            self._noise = curve, deviation, freedom
         return self._noise
 
     def standard_errors(self, smoother: Smoother, placed: tuple[Array, ...]) -> Array:

@@ -8,8 +8,10 @@ from fastlsq._errors import BadValueError
 from fastlsq._intake import (
     Data,
     Missing,
+    check_indexes,
     check_rows,
     explain_bad_value,
+    index_of,
     is_dask,
     is_sparse,
     take,
@@ -140,7 +142,7 @@ def polyfit(
 
 
 def take_error_structure(
-    design: Data, weights: Any, sigma: Any, clusters: Any, model: Model
+    design: Data, y: Any, weights: Any, sigma: Any, clusters: Any, model: Model, groups: Any = None
 ) -> tuple[Solve, Keys | None]:
     """What solves under these errors, and the clusters' keys."""
     rows = design.shape[max(design.ndim - 2, 0)]
@@ -148,6 +150,9 @@ def take_error_structure(
         raise ValueError("cov='cluster' and clusters must be given together")
     if sigma is not None and weights is not None:
         raise ValueError("give either weights or sigma, not both")
+    if sigma is not None or clusters is not None or groups is not None:
+        given = {"y": y, "weights": weights, "sigma": sigma, "clusters": clusters, "groups": groups}
+        check_indexes(design, *(index_of(source, name) for name, source in given.items()))
     keys = None if clusters is None else take_keys(clusters, "clusters", model["missing"])
     if keys is not None:
         check_rows(rows, design, keys.data)
@@ -199,7 +204,7 @@ def _fit(
     model |= labels_of(design, targets)
     row_weights = take_weights(weights)
     problems = arrange(design, targets, row_weights, model["missing"])
-    solve, keys = take_error_structure(design, weights, sigma, clusters, model)
+    solve, keys = take_error_structure(design, y, weights, sigma, clusters, model)
     if keys is not None:
         problems.index, problems.clusters = keys.keyed_rows(), keys.codes
     try:

@@ -1,6 +1,6 @@
 """The result of a regression. Every statistic is computed here, when it is first read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any, Literal, Self
@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlsq._entry.spread import spread
 from fastlsq._inference import bounds, two_sided_p
-from fastlsq._intake import Array, is_sparse, take_points
+from fastlsq._intake import Array, check_indexes, index_of, is_sparse, take_points
 from fastlsq._regression.gram import root_from_gram
 from fastlsq._regression.keys import positions_of
 from fastlsq._regression.report import Summary, summarise, to_frame
@@ -78,13 +78,31 @@ class Fit(Stored):
             chosen = [np.broadcast_to(e, self.shape)[key] for e in self._exponents[1:]]
             kept = arrays["exponents"][..., : self._predictors]
             arrays["exponents"] = np.concatenate([kept, np.stack(chosen, axis=-1)], axis=-1).copy()
-        model = {**self._model, "groups": None, "index": None, "targets": None}
-        if len(key) == 1 and arrays["rss"].ndim == len(self.shape):
-            model["targets"] = self._model["targets"] if len(self.shape) > 1 else None
-            for labels in "groups", "index":
-                if self._model.get(labels) is not None:
-                    model[labels] = self._model[labels][key[0]]
-        return type(self)(freeze(arrays), model)
+        return type(self)(freeze(arrays), freeze(self._model_of(key)))
+
+    def _model_of(self, key: tuple[Any, ...]) -> dict[str, Any]:
+        """The model, with the labels of the chosen fits where their axes stay in place."""
+        model = dict(self._model)
+        parts = (*key, *[slice(None)] * (len(self.shape) - len(key)))
+        regular = not any(part is None or part is ... or np.ndim(part) > 1 for part in parts)
+        regular = regular and sum(map(np.ndim, parts)) <= 1
+        kept = [regular and (isinstance(part, slice) or np.ndim(part) == 1) for part in parts]
+        if "axis" in model:
+            name = "groups" if "groups" in model else "index"
+            labels = np.arange(self.shape[0]) if model[name] is None else model[name]
+            model[name] = labels[parts[0]] if kept[0] else None
+            if not kept[0]:
+                del model["axis"], model[name]
+        if model["targets"] is not None and len(self.shape) > ("axis" in self._model):
+            names = np.fromiter(model["targets"], object)[parts[-1], ...] if regular else None
+            whole = kept[-1] or not any(kept)
+            model["targets"] = tuple(np.atleast_1d(names)) if names is not None and whole else None
+        return model
+
+    def __iter__(self) -> Iterator[Self]:
+        if not self.shape:
+            raise TypeError("one fit cannot be iterated over")
+        return (self[i] for i in range(self.shape[0]))
 
     @property
     def coef(self) -> Array:
@@ -196,7 +214,10 @@ class Fit(Stored):
         if kind == "cluster":
             count = np.where(self._get("clusters") > 1, self._get("clusters"), np.nan)
             factor = count / (count - 1) * (self.nobs - 1)
-        root = self._get("root") * np.sqrt(factor / self._freedom)[..., None, None]
+        root = (
+            self._get("root")
+            * np.sqrt(factor / self._freedom + 0 * self._get("rss"))[..., None, None]
+        )
         if kind == "classical":
             return root
         meat = self._get("meat")
@@ -303,6 +324,7 @@ class Fit(Stored):
         """Each row's own fit, and the rows as a stack with one for each fit."""
         if self.groups is None:
             raise ValueError("groups can be given only to a fit from regress_groups")
+        check_indexes(index_of(X, "X"), index_of(groups, "groups"))
         positions = positions_of(groups, self.groups)
         points = take_points(
             X, "X", self._predictors, self._model["labels"], self._model["missing"]

@@ -45,7 +45,9 @@ def _number_series(series: Any) -> tuple[Array, Array]:
     """The same, by the frame's library wherever NumPy would need Python objects or floats."""
     import narwhals as nw
 
-    if (series.dtype.is_numeric() and not series.null_count()) or series.dtype.is_temporal():
+    zoned = series.implementation.is_pandas() and getattr(series.dtype, "time_zone", None)
+    plain_numbers = series.dtype.is_numeric() and not series.null_count()
+    if plain_numbers or (series.dtype.is_temporal() and not zoned):
         return _number_array(series.to_numpy())
     if series.implementation.is_pandas():
         codes, distinct = series.to_native().factorize()
@@ -62,7 +64,7 @@ def _number_series(series: Any) -> tuple[Array, Array]:
 
 def take_keys(source: Any, name: str, missing: str | None) -> Keys:
     """`missing` is None for a function that cannot drop rows."""
-    series, index, title = as_frame(source), None, None
+    series, index, title = as_frame(source, name), None, None
     if series is not None and hasattr(series, "columns") and len(series.columns) == 1:
         series = series[:, 0]
     if series is not None and not hasattr(series, "columns"):
@@ -114,11 +116,12 @@ def rows_by_key(keys: Keys, index: Array | None = None) -> tuple[Array, Array]:
 
 
 def positions_of(source: Any, labels: Array) -> Array:
-    """Where each row's key stands among the sorted `labels`."""
+    """Where each row's key stands among the `labels`."""
     keys = take_keys(source, "groups", None)
     known = np.isin(keys.labels, labels)
     if not known.all():
         raise ValueError(
             f"groups has the key {keys.labels[~known].tolist()[0]!r}, which has no fit"
         )
-    return np.searchsorted(labels, keys.labels).take(keys.codes)
+    order = labels.argsort()
+    return order[np.searchsorted(labels, keys.labels, sorter=order)].take(keys.codes)

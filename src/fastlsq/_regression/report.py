@@ -94,12 +94,11 @@ def _axis_labels(fit: "Fit") -> list[tuple[str, Any]]:
     axes: list[tuple[str, Any]] = [
         ("fit" if len(shape) == 1 else f"axis{a}", np.arange(size)) for a, size in enumerate(shape)
     ]
-    if shape and model["targets"] is not None:
+    if len(shape) > ("axis" in model) and model["targets"] is not None:
         axes[-1] = "target", np.array([str(label) for label in model["targets"]])
-    if model.get("groups") is not None:
-        axes[0] = model["axis"], model["groups"]
-    elif "axis" in model and shape:
-        axes[0] = model["axis"], axes[0][1] if model["index"] is None else model["index"]
+    if "axis" in model:
+        labels = model["groups"] if "groups" in model else model["index"]
+        axes[0] = model["axis"], axes[0][1] if labels is None else labels
     return axes
 
 
@@ -144,7 +143,7 @@ def to_frame(fit: "Fit", backend: str | None) -> Any:
         import pandas as pd
 
         indexes = [
-            labels if isinstance(labels, pd.Index) else pd.Index(labels, name=name)
+            labels.copy(deep=True) if isinstance(labels, pd.Index) else pd.Index(labels, name=name)
             for name, labels in axes
         ]
         if len(indexes) > 1:
@@ -152,7 +151,10 @@ def to_frame(fit: "Fit", backend: str | None) -> Any:
         return pd.DataFrame(columns, index=indexes[0] if indexes else None)
     positions = np.indices(fit.shape).reshape(len(axes), math.prod(fit.shape))
     keys = [
-        add(name, np.asarray(labels)[chosen])
+        add(
+            name,
+            np.asarray(labels.astype(str) if hasattr(labels, "to_timestamp") else labels)[chosen],
+        )
         for (name, labels), chosen in zip(axes, positions, strict=True)
     ]
     ordered = {name: columns[name] for name in keys} | columns

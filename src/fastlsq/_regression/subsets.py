@@ -59,7 +59,7 @@ def regress_groups(
     groups : (m,) array_like
         Each row's key: numbers, text, dates or categories, in any order.
     intercept, weights, sigma, ridge, cov, clusters, missing, workers
-        As in `regress`, but pass `cov` if you want standard errors.
+        As in `regress`, with one weight a row. Pass `cov` if you want standard errors.
 
     Returns
     -------
@@ -74,7 +74,7 @@ def regress_groups(
     """
     design, targets, row_weights = _take_table(X, y, weights)
     model = describe(intercept, -1, ridge, cov, missing, workers) | labels_of(design, targets)
-    solve, cluster_keys = take_error_structure(design, weights, sigma, clusters, model)
+    solve, cluster_keys = take_error_structure(design, y, weights, sigma, clusters, model, groups)
     keys = take_keys(groups, "groups", missing)
     check_rows(design.shape[0], design, targets, keys.data)
     model |= {"groups": keys.labels, "axis": str((keys.data.labels or ["group"])[0])}
@@ -124,8 +124,8 @@ def regress_rolling(
     halflife : float, optional
         In rows: each row's weight halves that often.
     intercept, weights, sigma, ridge, cov, clusters, missing, workers
-        As in `regress`, but pass `cov` if you want standard errors. `sigma` and robust covariances
-        cost a window's length per row, and cannot be used with `halflife`.
+        As in `regress`, with one weight a row. Pass `cov` if you want standard errors. `sigma`
+        and robust covariances cost a window's length per row, and cannot be used with `halflife`.
 
     Returns
     -------
@@ -138,9 +138,10 @@ def regress_rolling(
     """
     design, targets, row_weights = _take_table(X, y, weights)
     model = describe(intercept, -1, ridge, cov, missing, workers) | labels_of(design, targets)
-    solve, keys = take_error_structure(design, weights, sigma, clusters, model)
+    solve, keys = take_error_structure(design, y, weights, sigma, clusters, model)
     rows = design.shape[0]
-    model |= {"axis": "row", "index": targets.index if design.index is None else design.index}
+    index = targets.index if design.index is None else design.index
+    model |= {"axis": "row", "index": None if index is None else index.copy(deep=True)}
     if window is not None:
         window = whole_number(window, "window", 1)
     if min_rows is None:

@@ -1,5 +1,6 @@
 """The sparse methods. Each is only an approximate inverse of A'A, which `System` refines."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -91,48 +92,22 @@ class ConjugateGradients:
 
     method = "iterative"
     nullity: int | None = None
+    _root: Array | None = None
     _REDUCTION = 1e-9  # a call: one makes a probe vanish, and two reach full precision
 
-    def __init__(self, system: System, budget: float, hasty: bool = False) -> None:
-        """With `hasty`, give up at the first sign of slow convergence."""
-        self._system, self._budget, self._hasty = system, budget, hasty
-
-    def _to_unknowns(self, vectors: Array) -> Array:
-        return vectors
-
-    def _from_gradient(self, gradient: Array) -> Array:
-        return gradient
+    def __init__(self, system: System, budget: float, patience: int = sys.maxsize) -> None:
+        """After `patience` products of one call, it gives up if convergence is not quick."""
+        self._rows, self._budget, self._patience = system.rows, int(budget), patience
 
     def __call__(self, gradient: Array, noise: Array) -> Array:
-        # Column-major, or NumPy would loop over two or three columns innermost.
-        residual = np.array(self._from_gradient(gradient), order="F")
-        direction, step = residual.copy("F"), np.zeros_like(residual)
-        first = squares = lengths(residual) ** 2
-        goal = np.maximum(self._REDUCTION**2 * squares, noise**2)
-        iterations = 0
-        while (active := squares > goal).any():
-            iterations += 1
-            self._budget -= 1
-            slow = (
-                self._hasty
-                and iterations % 6 == 0
-                and (squares > first / 3**iterations)[active].any()
-            )
-            if self._budget < 0 or slow:
-                raise Unconverged("it converges too slowly")
-            image = self._from_gradient(self._system.gradient(self._to_unknowns(direction))[0])
-            image = np.asfortranarray(image)
-            curvature = -np.einsum("ij,ij->j", direction, image)
-            if not (curvature[active] > 0).all():
-                break
-            length = np.divide(squares, curvature, out=np.zeros_like(squares), where=active)
-            step += length * direction
-            image *= length
-            residual += image
-            previous, squares = squares, lengths(residual) ** 2
-            direction *= np.divide(squares, previous, out=np.zeros_like(squares), where=active)
-            direction += residual
-        return self._to_unknowns(step)
+        residual = np.array(gradient if self._root is None else self._root.T @ gradient, order="F")
+        goals = np.maximum(self._REDUCTION * lengths(residual), noise) ** 2
+        step, self._budget = self._rows.iterate(
+            residual, goals, self._root, self._budget, self._patience
+        )
+        if step is None:
+            raise Unconverged("it converges too slowly")
+        return step if self._root is None else self._root @ step
 
 
 class Sketched(ConjugateGradients):
@@ -146,7 +121,7 @@ class Sketched(ConjugateGradients):
                 f"method='sketch' takes at most {MOST_SKETCH_COLUMNS} columns of a sparse matrix; "
                 f"got {system.n}"
             )
-        super().__init__(system, np.inf)
+        super().__init__(system, 2000)  # about 30 a call
         rows, random = system.matrix.shape[0], np.random.default_rng(0)
         stripe = count_sketch_rows(rows, system.n) // 8
         targets = random.integers(stripe, size=(rows, 8)) + stripe * np.arange(8)
@@ -157,9 +132,3 @@ class Sketched(ConjugateGradients):
         sketch = (embedding.T @ system.matrix).toarray()
         self._root = dense.Factored(sketch, None, 0.0, "auto", system.noise, True).root()
         self.nullity = system.n - self._root.shape[1]
-
-    def _to_unknowns(self, vectors: Array) -> Array:
-        return self._root @ vectors
-
-    def _from_gradient(self, gradient: Array) -> Array:
-        return self._root.T @ gradient

@@ -15,9 +15,11 @@ from fastlsq._sparse.system import BACKWARD_ERROR, EPSILON, Inverse, System, Unc
 METHODS = ("auto", "cholesky", "augmented", "iterative", "sketch")
 _NULL_BASIS_VALUES = 1 << 24  # a larger null space is never written out
 _MOST_PROBES = 512
+_MOST_MOVES = 40  # each gains up to 15 digits
 _FEW_PROBES = 16  # beyond these, a factor is the cheaper way to count the null space
 # A factor's multiply-add costs about this much of a matrix entry in one iteration.
 _FACTOR_COST = 0.5
+_FREE_ENTRIES = 500_000  # products over this many cost less than setting up any factor
 
 
 class Answer(NamedTuple):
@@ -26,7 +28,7 @@ class Answer(NamedTuple):
     rank: int
     cond: float
     method: str
-    unidentified: Array  # per column
+    null: Array  # a random direction that the matrix takes to zero; zeros at full rank
 
 
 def _has_dense_rows(matrix: Any) -> bool:
@@ -54,13 +56,14 @@ def _iterations_worth_a_factor(matrix: Any) -> float:
 
 
 def _candidates(system: System, method: str) -> Iterator[Callable[[], Inverse]]:
-    patience = 1000 + 50 * min(system.matrix.shape)
+    patience = 1000 + 50 * min(system.shape)
     if method == "auto":
-        if system.matrix.nnz > 20_000:
-            yield lambda: ConjugateGradients(system, patience, hasty=True)
-            worth = _iterations_worth_a_factor(system.matrix)
-            if worth > 1000:
-                yield lambda: ConjugateGradients(system, min(worth, patience))
+        yield lambda: ConjugateGradients(
+            system, patience, 6 + _FREE_ENTRIES // (system.entries + 100)
+        )
+        worth = _iterations_worth_a_factor(system.matrix)
+        if worth > 300:
+            yield lambda: ConjugateGradients(system, min(worth, patience))
         if not _has_dense_rows(system.matrix):
             yield from _candidates(system, "cholesky")
         yield from _candidates(system, "augmented")
@@ -88,7 +91,7 @@ def _first_that_works(system: System, method: str, job: Callable[[Inverse], Any]
 def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Array | None:
     """Add probes until they span the null space. None if that would take more than `most`."""
     most = min(most, _NULL_BASIS_VALUES // system.n)
-    if max(inverse.nullity or 0, system.n - system.matrix.shape[0]) > most:
+    if max(inverse.nullity or 0, system.n - system.shape[0]) > most:
         return None
     basis, grew = found / lengths(found), True
     while basis.shape[1] != inverse.nullity:
@@ -152,7 +155,7 @@ def _shortest(
     rank = None if inverse.nullity is None else system.n - inverse.nullity
     if basis is not None:
         null_part, rank = partial(_by_basis, system, basis), system.n - basis.shape[1]
-    elif rank is None and system.n <= system.matrix.shape[0]:
+    elif rank is None and system.n <= system.shape[0]:
         raise Unconverged("the null space is too large to count")
     else:
         null_part, rank = _by_transpose(system, method, rank)
@@ -160,7 +163,11 @@ def _shortest(
 
     def shorten(scaled: Array) -> Array:
         x = scaled / system.lengths[:, None]
-        x -= null_part(x)
+        for _ in range(_MOST_MOVES):  # a long move leaves its own rounding error to the next
+            move = null_part(x)
+            x -= move
+            if (np.abs(move).max(axis=0) <= 16 * np.abs(x).max(axis=0)).all():
+                break
         if first is not None:  # move on along the null space, until the first's size is ignored
             x += first * (x[0] / (1 - first[0]))
         return x * system.lengths[:, None]
@@ -189,9 +196,11 @@ def _solve_with(
         rss = system.check(b, x, max(BACKWARD_ERROR, system.noise))
     if rss is None:
         raise Unconverged("refinement did not reach a small backward error")
-    involved = (np.abs(found) > 1e-9 * lengths(found) / np.sqrt(system.n)).any(axis=1)
+    null = (found * (np.abs(found) > 1e-9 * lengths(found) / np.sqrt(system.n))).sum(axis=1)
     cond = float(np.sqrt(system.largest / system.smallest))
-    return Answer(x / system.lengths[:, None], rss, rank, cond, inverse.method, involved)
+    return Answer(
+        x / system.lengths[:, None], rss, rank, cond, inverse.method, null / system.lengths
+    )
 
 
 def solve_system(system: System, b: Array, method: str, free_first: bool) -> Answer:

@@ -9,7 +9,7 @@ from scipy import sparse
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._entry.many import Fits
-from fastlsq._errors import BadValueError, check_range
+from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._intake import Array, Data, check_rows, explain_bad_value, take, take_row_weights
 from fastlsq._solution import Solution
 from fastlsq._sparse.ladder import METHODS, Answer, solve_system
@@ -19,6 +19,7 @@ from fastlsq._streaming.summary import Summary, merge, summarise
 
 # As a last resort, up to this many columns are solved through their dense triangle.
 MOST_TRIANGLE_COLUMNS = 4000
+_EVEN_WEIGHTS = 1e4  # a ratio below which weights cannot lower the rank
 _BLOCK_VALUES = 1 << 22
 
 
@@ -38,9 +39,8 @@ def take_sparse(source: Any, name: str, complex_ok: bool = False) -> Any:
         raise ValueError(f"{name} must be a matrix; got shape {source.shape}")
     if source.dtype.kind == "c" and not complex_ok:
         raise TypeError(f"{name} must be real; only lstsq, factor and pinv take complex input")
-    matrix = sparse.csr_array(
-        source.astype(complex if source.dtype.kind == "c" else float, copy=False)
-    )
+    matrix = source.astype(complex if source.dtype.kind == "c" else float, copy=False)
+    matrix = matrix if isinstance(matrix, sparse.csr_array) else sparse.csr_array(matrix)
     matrix.check_format(full_check=True)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
@@ -125,7 +125,7 @@ def _by_triangle(matrix: Any, b: Array, ridge: float, free_first: bool, single: 
     if free_first:
         x = np.vstack([(rows[0, n:] - rows[0, 1:n] @ x) / rows[0, 0], x])
     rank = solution.rank + free_first
-    return Answer(x, solution.rss, rank, solution.cond, "qr", np.full(n, rank < n))
+    return Answer(x, solution.rss, rank, solution.cond, "qr", np.full(n, float(rank < n)))
 
 
 def solve_weighted(
@@ -148,9 +148,9 @@ def solve_weighted(
         right = np.vstack([right, np.zeros((n - free_first, k))])
     noise = 2 * float(np.finfo(np.float32).eps) if single else 64 * EPSILON
     system = System(stacked, m, noise, workers)
-    x, unidentified = np.zeros((n, k)), np.ones(n, bool)
+    x, null = np.zeros((n, k)), np.ones(n)
     if not (system.n and m):
-        return Answer(x, np.sum(b * b, axis=0), 0, math.inf, "cholesky", unidentified)
+        return Answer(x, np.sum(b * b, axis=0), 0, math.inf, "cholesky", null)
     try:
         answer = solve_system(system, right, method, free_first)
     except (Unconverged, BadValueError) as error:  # the second is an overflow on the way
@@ -160,27 +160,38 @@ def solve_weighted(
         raise np.linalg.LinAlgError(
             f"method={method!r} cannot solve this sparse problem accurately: {error}; {remedy}"
         ) from None
-    unidentified[system.used] = answer.unidentified
+    null[system.used] = answer.null
     with np.errstate(over="ignore"):
         x[system.used], rss = answer.x * units, answer.rss * units * units
     check_range(x, "the coefficients")
     cond = math.inf if answer.rank < min(m, n) else answer.cond
-    return answer._replace(x=x, rss=rss, cond=cond, unidentified=unidentified)
+    return answer._replace(x=x, rss=rss, cond=cond, null=null)
 
 
-def _solve_rows(rows: Rows, ridge: float, method: str, workers: int | None) -> Answer:
+def solve_rows(
+    rows: Rows, ridge: float, method: str, workers: int | None, free_first: bool = False
+) -> Answer:
     matrix, b = weighted(rows)
-    if not (np.iscomplexobj(matrix) or np.iscomplexobj(b)):
-        return solve_weighted(
-            matrix, b.astype(float, copy=False), ridge, method, workers, rows.single
-        )
-    real, imaginary = matrix.real, matrix.imag
-    matrix = sparse.block_array([[real, -imaginary], [imaginary, real]], format="csr")
-    matrix.eliminate_zeros()
-    b = np.vstack([b.real, b.imag], dtype=float)
-    answer = solve_weighted(matrix, b, ridge, method, workers, rows.single)
-    x, imaginary = np.split(answer.x, 2)
-    return answer._replace(x=x + 1j * imaginary, rank=(answer.rank + 1) // 2)
+    is_complex = matrix.dtype.kind == "c" or b.dtype.kind == "c"
+    if is_complex:
+        real, imaginary = matrix.real, matrix.imag
+        matrix = sparse.block_array([[real, -imaginary], [imaginary, real]], format="csr")
+        matrix.eliminate_zeros()
+        b = np.vstack([b.real, b.imag])
+    b = b.astype(float, copy=False)
+    answer = solve_weighted(matrix, b, ridge, method, workers, rows.single, free_first)
+    if is_complex:
+        x, imaginary = np.split(answer.x, 2)
+        answer = answer._replace(x=x + 1j * imaginary, rank=(answer.rank + 1) // 2)
+    w = rows.weights
+    if w is not None and answer.rank < min(rows.matrix.shape) and w.max() > _EVEN_WEIGHTS * w.min():
+        unweighted = rows._replace(weights=None, targets=rows.targets[:, :1])
+        if solve_rows(unweighted, 0, "auto", workers).rank > answer.rank:
+            raise np.linalg.LinAlgError(
+                "the weights are so uneven that a sparse method loses the light rows; "
+                "pass the matrix in dense form"
+            )
+    return answer
 
 
 def lstsq_sparse(
@@ -193,12 +204,12 @@ def lstsq_sparse(
         raise ValueError("rcond needs an SVD, so it cannot be used with a sparse matrix")
     targets = take(b, "b", complex_ok=True)
     sets = take_rows(A, "A", targets, weights, missing, True)
-    answers = [_solve_rows(rows, ridge, method, workers) for rows in sets]
+    answers = [solve_rows(rows, ridge, method, workers) for rows in sets]
     empty = [len(sets) > 1 and not rows.matrix.shape[0] for rows in sets]
     x = np.hstack([a.x * np.nan if e else a.x for a, e in zip(answers, empty, strict=True)])
     rss = np.concatenate([answer.rss for answer in answers])
     if sets[0].single and targets.is_single:
-        x = x.astype(np.complex64 if np.iscomplexobj(x) else np.float32)
+        x = to_single(x)
     if len(answers) > 1:
         others = (freeze(np.array(field)) for field in list(zip(*answers, strict=True))[2:5])
         return Solution(freeze(x), freeze(rss), *others)

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from fastlsq._entry.call import check_options
-from fastlsq._intake import Array, take
+from fastlsq._intake import Array, Data, check_indexes, check_rows, take, take_weights
 from fastlsq._regression.estimate import SPANS_ONES, Arrays, Model, conclude, join
 from fastlsq._regression.fit import PER_TARGET, Fit
 from fastlsq._regression.gram import root_from_gram
 from fastlsq._regression.keys import take_keys
-from fastlsq._sparse.problem import Rows, solve_weighted, take_rows, weighted
+from fastlsq._sparse.problem import Rows, solve_rows, take_rows, weighted
 from fastlsq._stored import freeze
 
 _BLOCK_VALUES = 1 << 22
@@ -52,34 +52,51 @@ def _meat(matrix: Any, residuals: Array, root: Array, cov: str, clusters: Array 
 
 def _fit_rows(rows: Rows, model: Model, clusters: Array | None) -> tuple[Arrays, Any]:
     """The arrays of a fit with an axis for the targets, and its Gram matrix if that is wanted."""
-    intercept, (m, p) = model["intercept"], rows.matrix.shape
+    intercept, (m, p), k = model["intercept"], rows.matrix.shape, rows.targets.shape[1]
+    shifts, level = np.zeros(p), np.zeros(k)
     if not m:
-        raise ValueError("there are no rows to fit, once gaps and zero weights are left out")
-    rows = rows._replace(targets=rows.targets.astype(float))
-    shifts, level = np.zeros(p), np.zeros(rows.targets.shape[1])
+        empty = {name: np.full((k, intercept + p), np.nan) for name in ("coef", "inner")}
+        zeros = {
+            "rss": level,
+            "tss": level,
+            "shift": shifts,
+            "rank": np.array(0),
+            "nobs": np.array(0),
+        }
+        return empty | zeros, None
+    # Powers of two bring y to about 1, so that its sums of squares stay in range.
+    exponents = -np.frexp(np.abs(rows.targets).max(axis=0).astype(float))[1]
+    rows = rows._replace(targets=np.ldexp(rows.targets.astype(float), exponents))
     if intercept:
         rows, shifts, level = _centred(rows)
+    answer = solve_rows(rows, model["ridge"], "auto", model["workers"], intercept)
     matrix, b = weighted(rows)
     ones = np.ones((m, 1)) if rows.weights is None else np.sqrt(rows.weights)[:, None]
-    options = "auto", model["workers"], rows.single
-    answer = solve_weighted(matrix, b, model["ridge"], *options, intercept)
-    constant = intercept or (
-        np.diff(matrix.indptr).all()
-        and solve_weighted(matrix, ones, 0, *options).rss[0] <= SPANS_ONES * np.sum(ones**2)
-    )
+    constant, constant_column = intercept, np.arange(matrix.shape[1]) < intercept
+    if not intercept and np.diff(matrix.indptr).all():
+        to_ones = solve_rows(rows._replace(targets=np.ones((m, 1))), 0, "auto", model["workers"])
+        constant = bool(to_ones.rss[0] <= SPANS_ONES * np.sum(ones**2))
+        shares = np.abs(to_ones.x[:, 0]) * abs(matrix).sum(axis=0)
+        constant_column = (shares > 1e-6 * shares.max()) & constant
     spread = b - ones * (np.sum(ones * b, axis=0) / np.sum(ones**2)) if constant else b
     inner, coef = answer.x.T.copy(), answer.x.T.copy()
     if intercept:
         inner[:, 0] += level
         coef[:, 0] = inner[:, 0] - np.sum(inner[:, 1:] * shifts, axis=1)
     arrays = {
-        "coef": coef, "inner": inner, "shift": shifts, "rss": answer.rss,
-        "tss": np.sum(spread**2, axis=0), "rank": np.array(answer.rank), "nobs": np.array(m),
-        "log_weights": np.array(2 * np.log(ones).sum()), "constant": np.array(bool(constant)),
+        "coef": np.ldexp(coef, -exponents[:, None]), "inner": np.ldexp(inner, -exponents[:, None]),
+        "shift": shifts, "rss": answer.rss, "tss": np.sum(spread**2, axis=0),
+        "rank": np.array(answer.rank), "nobs": np.array(m),
+        "log_weights": np.array(2 * np.log(ones).sum()),
+        "exponents": np.concatenate([np.zeros(p), exponents, [0]]).astype(np.int32),
+        "constant": np.array(constant), "constant_column": constant_column,
     }  # fmt: skip
     if answer.rank < matrix.shape[1]:
-        arrays["unidentified"] = answer.unidentified
-        answer.unidentified[0] |= intercept and shifts[answer.unidentified[1:]].any()
+        arrays["unidentified"] = answer.null != 0
+        if intercept:  # it absorbs a constant column, and stays identified
+            moves = np.append(answer.null[0], -shifts * answer.null[1:])
+            moves[np.bincount(matrix.indices, matrix.data != 0, len(moves)) == 0] = 0
+            arrays["unidentified"][0] = abs(moves.sum()) > 1e-8 * np.abs(moves).sum()
     if model["cov"] is None or model["ridge"]:
         return arrays, None
     gram = None
@@ -89,7 +106,7 @@ def _fit_rows(rows: Rows, model: Model, clusters: Array | None) -> tuple[Arrays,
     if model["cov"] == "classical":
         return arrays, gram or ()
     arrays["root"] = root = root_from_gram(gram or (), answer.rank)
-    arrays["basic"] = (root @ (matrix.T @ b)).T @ root
+    arrays["basic"] = np.ldexp((root @ (matrix.T @ b)).T @ root, -exponents[:, None])
     arrays["meat"] = _meat(matrix, b - matrix @ answer.x, root, model["cov"], clusters)
     if clusters is not None:
         arrays["clusters"] = np.array(len(np.unique(clusters)))
@@ -104,9 +121,14 @@ def regress_sparse(X: Any, y: Any, weights: Any, sigma: Any, clusters: Any, mode
         raise ValueError("cov='cluster' and clusters must be given together")
     targets = take(y, "y")
     model |= {"targets": targets.labels, "library": targets.library}
-    codes = None if clusters is None else take_keys(clusters, "clusters", None).codes
-    if codes is not None and len(codes) != X.shape[0]:
-        raise ValueError(f"X has {X.shape[0]} rows, but clusters has {len(codes)}")
+    codes = None
+    if clusters is not None:
+        keys = take_keys(clusters, "clusters", model["missing"])
+        check_rows(X.shape[0], Data("X", [], X.shape), targets, keys.data)
+        check_indexes(keys.data, take_weights(weights))
+        codes, values = keys.codes, targets.array()
+        if keys.sizes[-1]:
+            targets.values = np.where(codes < len(keys.labels), values.T, np.nan).T
     parts = []
     sets = take_rows(X, "X", targets, weights, model["missing"])
     for rows in sets:

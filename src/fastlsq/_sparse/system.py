@@ -1,11 +1,12 @@
 """A sparse problem with unit columns, and refinement against it with any approximate inverse."""
 
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from fastlsq._entry.sparse import count_chunks, gradient, order_rows
+from fastlsq._entry.sparse import Rows
 from fastlsq._intake import Array
 
 EPSILON = float(np.finfo(float).eps)
@@ -50,30 +51,25 @@ class System:
         self.lengths = column_lengths[self.used]
         values = np.take(np.where(column_lengths > 0, column_lengths, 1), columns, out=sizes)
         np.divide(matrix.data, values, out=values)
-        scaled = sparse.csr_array((values, columns, matrix.indptr), matrix.shape)
-        self.matrix = scaled if len(self.used) == n else scaled[:, self.used]
         self.n, self.counted, self.workers = len(self.used), counted, workers
-        self.noise = noise
-        shares = np.linspace(0, matrix.nnz, count_chunks(matrix.nnz, self.n) + 1)[:-1]
-        self._bounds = np.append(
-            self.matrix.indptr.searchsorted(shares.astype(int)), matrix.shape[0]
-        )
-        self._order = order_rows(self.matrix.indptr)
+        self.shape, self.entries, self.noise = (matrix.shape[0], self.n), len(values), noise
+        if self.n < n:  # only explicit zeros are left in the unused columns
+            columns = np.maximum(np.cumsum(column_lengths > 0) - 1, 0).astype(columns.dtype)[
+                columns
+            ]
+        self._parts = values, columns, matrix.indptr
+        self.rows = Rows(matrix.indptr, columns, values, self.n, counted, workers)
         # Rayleigh quotients of the Gram matrix, from the corrections that are made anyway.
         self.largest = self.smallest = 1.0
         self._random = np.random.default_rng(0)
 
+    @cached_property
+    def matrix(self) -> Any:
+        return sparse.csr_array(self._parts, self.shape)
+
     def gradient(self, x: Array, b: Array | None = None) -> tuple[Array, Array]:
         """A'(b - A x) and the residual sums."""
-        return gradient(
-            self.matrix,
-            self._order,
-            self._bounds,
-            self.counted,
-            np.ascontiguousarray(x),
-            b,
-            self.workers,
-        )
+        return self.rows.gradient(np.ascontiguousarray(x), b)
 
     def _correct(self, inverse: Inverse, slope: Array, noise: Array) -> Array:
         step = inverse(slope, noise)
@@ -88,7 +84,7 @@ class System:
 
     def _images(self, vectors: Array, squares: Array) -> Array:
         """|A v| from the residual sums of `gradient(v)`, which leave out a penalty's rows."""
-        if self.counted < self.matrix.shape[0]:
+        if self.counted < self.shape[0]:
             return lengths(self.matrix @ vectors)
         return np.sqrt(squares)
 
@@ -106,15 +102,14 @@ class System:
         x = np.zeros((self.n, b.shape[1])) if x is None else x
         previous, start = np.full(b.shape[1], np.inf), lengths(x)
         active = np.ones(b.shape[1], bool)
-        for rounds in range(_MOST_ROUNDS):
+        for _ in range(_MOST_ROUNDS):
             slope, squares = self.gradient(x, b)
             step = self._correct(inverse, slope * active, EPSILON * np.sqrt(squares))
             size = self._images(step, self.gradient(step)[1])
             x = x + step
-            # What is left is about the last step times its ratio to the one before.
-            enough = 4 * EPSILON * np.maximum(lengths(x), start)
-            finished = (size * size <= enough * previous) if rounds else size == 0
-            active &= ~finished & (size < previous / 2)
+            # Nothing is predicted: the ratio of two steps says little of the slowest direction.
+            rounding = 4 * EPSILON * (np.maximum(lengths(x), start) + np.sqrt(squares))
+            active &= (rounding < size) & (size < previous / 2)
             previous = np.maximum(size, 1e-300)
             if not active.any():
                 return x

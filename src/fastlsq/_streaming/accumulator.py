@@ -1,5 +1,6 @@
 """A regression over rows that arrive in chunks."""
 
+import itertools
 import math
 import threading
 from collections.abc import Hashable
@@ -15,6 +16,7 @@ from fastlsq._intake import (
     Data,
     Missing,
     explain_bad_value,
+    is_named_row,
     select_columns,
     take,
     take_row_weights,
@@ -26,9 +28,10 @@ from fastlsq._stored import check_format, freeze
 from fastlsq._streaming.summary import Summary, merge, summarise
 
 _FORMAT = 1
-# Summaries merge this many at a time, like the digits of a counter. So rounding error grows with
-# the logarithm of the number of chunks, and 2^64 of them would need 22 levels.
-_FAN_IN = 8
+# Summaries merge a level at a time, like the digits of a counter. So rounding error and memory grow
+# only with the logarithm of the number of chunks. A level is full at either of these.
+_MOST_SUMMARIES = 32
+_MOST_VALUES = 1 << 14
 
 
 class _Columns(NamedTuple):
@@ -100,6 +103,9 @@ class Accumulator:
             As in `lstsq`.
         """
         known = self._state[0]
+        if np.isscalar(y) and is_named_row(X, (known.labels if known else None) or ()):
+            X, y = X.to_frame().T, [y]
+            weights = None if weights is None else np.reshape(weights, -1)
         if known is not None:
             X = select_columns(X, "X", known.labels)
             y = select_columns(y, "y", known.targets if known.target_shape else None)
@@ -139,20 +145,17 @@ class Accumulator:
     def _add(self, columns: _Columns, added: tuple[tuple[Summary, ...], ...]) -> None:
         with self._lock:
             known, present = self._state
-            if known is not None:
-                added = tuple(tuple(_aligned(s, columns, known) for s in level) for level in added)
+            if known is not None and columns != known:
+                order = _alignment(columns, known)
+                added = tuple(tuple(s.reordered(order) for s in level) for level in added)
                 columns = known._replace(single=known.single or columns.single)
             levels: list[tuple[Summary, ...]] = []
             carried: tuple[Summary, ...] = ()
-            while carried or len(levels) < max(len(present), len(added)):
-                level = sum(
-                    (s[len(levels)] for s in (present, added) if len(s) > len(levels)), carried
-                )
-                carried = (merge(list(level)),) if len(level) >= _FAN_IN else ()
+            for old, new in itertools.zip_longest(present, added, fillvalue=()):
+                level = old + new + carried
+                carried = (merge(list(level)),) if _is_full(level) else ()
                 levels.append(() if carried else level)
-            if known is not None and not added:
-                _aligned(None, columns, known)
-            self._state = columns, tuple(levels)
+            self._state = columns, (*levels, carried) if carried else tuple(levels)
 
     def _total(self) -> tuple[_Columns, Summary]:
         columns, levels = self._state
@@ -240,8 +243,13 @@ def _order(labels: Any, known: Any, count: int) -> list[int]:
     return [labels.index(label) for label in known]
 
 
-def _aligned(summary: Any, columns: _Columns, known: _Columns) -> Any:
-    """The summary, with its columns in the known order."""
+def _is_full(level: tuple[Summary, ...]) -> bool:
+    count = len(level)
+    return count >= _MOST_SUMMARIES or (count > 1 and count * level[0].rows.size >= _MOST_VALUES)
+
+
+def _alignment(columns: _Columns, known: _Columns) -> list[int]:
+    """Where each known column of X and y is among `columns`."""
     if columns[:2] != known[:2]:
         raise ValueError(
             f"X has {columns.predictors} columns and a row of y has shape {columns.target_shape}, "
@@ -249,11 +257,7 @@ def _aligned(summary: Any, columns: _Columns, known: _Columns) -> Any:
         )
     p, k = known.predictors, math.prod(known.target_shape)
     order = _order(columns.labels, known.labels, p)
-    order += [p + t for t in _order(columns.targets, known.targets, k)]
-    if summary is None or order == sorted(order):
-        return summary
-    rows = summary.rows[:, [0, *np.add(order, 1)]]  # no longer a triangle, which nothing needs
-    return summary._replace(rows=rows, scales=summary.scales[order], shifts=summary.shifts[order])
+    return order + [p + t for t in _order(columns.targets, known.targets, k)]
 
 
 def _solve(

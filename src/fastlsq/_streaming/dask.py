@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._intake import Missing, as_frame
+from fastlsq._errors import to_single
+from fastlsq._intake import Missing, as_frame, is_sparse
 from fastlsq._regression.fit import Fit
 from fastlsq._solution import Solution
 from fastlsq._stored import freeze
@@ -25,10 +26,14 @@ def _pieces(source: Any) -> tuple[list[Any], list[float]]:
     import dask
 
     if not dask.is_dask_collection(source):
-        in_memory = source if hasattr(source, "iloc") or as_frame(source) else np.asanyarray(source)
+        in_memory = np.asanyarray(source) if as_frame(source) is None else source
+        if not in_memory.shape:
+            raise ValueError("each argument must have a value a row; got one number")
         return [in_memory], [len(in_memory)]
     if not hasattr(source, "chunks"):
         return source.to_delayed(), [math.nan] * source.npartitions
+    if is_sparse(source._meta):
+        raise TypeError("the chunks of a Dask array must be dense")
     if source.ndim not in (1, 2):
         raise ValueError(f"a Dask array must have one or two axes; got shape {source.shape}")
     # Optimising each argument apart would compute what X and y share twice.
@@ -152,5 +157,5 @@ def lstsq_dask(
     accumulator = _accumulate({"A": A, "b": b, "weights": weights}, False, missing, workers)
     solution = accumulator._lstsq(ridge, method, rcond)
     single = all(getattr(side, "dtype", None) == np.float32 for side in (A, b))
-    x = freeze(solution.x.astype(np.float32)) if single else solution.x
+    x = freeze(to_single(solution.x)) if single else solution.x
     return replace(solution, x=x, method="svd" if solution.method == "svd" else "qr")
