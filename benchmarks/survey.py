@@ -117,7 +117,8 @@ def regression(draw: Draw) -> Case:
         return fit.coef, fit.stderr
 
     def theirs() -> Any:
-        fit = sm.OLS(y, design, missing=missing.replace("raise", "none")).fit(cov_type=cov)
+        exog = sm.add_constant(given.to_numpy(), has_constant="add") if door == "polars" else design
+        fit = sm.OLS(y, exog, missing=missing.replace("raise", "none")).fit(cov_type=cov)
         return fit.params, fit.bse
 
     return f"regress {name} {door} {cov} {missing}", ours, theirs, np.asarray

@@ -1,11 +1,15 @@
-"""Print a Markdown table of each peer's time over ours. Arguments choose jobs by their names."""
+"""Print a Markdown table of each peer's time over ours.
+
+Arguments choose a topic and then words of the jobs' names. `--alone` times only us, on the jobs
+that have a target.
+"""
 
 import sys
 import warnings
 
 import fastlsq as fl
 
-from . import dense, large, local, many, regression
+from . import dense, doors, large, local, many, regression
 from .harness import best_time, difference, duration
 
 
@@ -13,13 +17,18 @@ def main(words: list[str]) -> int:
     warnings.simplefilter("ignore")
     fl.show_config()
     print("\n| job | ours | peer | its time | ratio | target |\n|---|---|---|---|---|---|")
-    disagreements = 0
-    for module in dense, regression, local, many, large:
+    disagreements, alone = 0, "--alone" in words
+    words = [word for word in words if word != "--alone"]
+    for module in dense, regression, local, many, large, doors:
         topic = module.__name__.rpartition(".")[2]
         if words and words[0] != topic:
             continue
         for job in module.jobs():
             if not all(word in job.name for word in words[1:]):
+                continue
+            if alone:
+                if any(peer.target for peer in job.peers):
+                    print(f"| {job.name} | {duration(best_time(job.ours, 0.3)[0])} |")
                 continue
             ours, answer = best_time(job.ours)
             start = f"| {job.name} | {duration(ours)} |"

@@ -27,7 +27,7 @@ class Job:
     peers: list[Peer] = field(default_factory=list)
 
 
-def best_time(run: Callable[[], Any], budget: float = 0.6) -> tuple[float, Any]:
+def best_time(run: Callable[[], Any], budget: float = 0.4) -> tuple[float, Any]:
     """The least seconds per call over about `budget` seconds, after a warm-up, and the result."""
     time.sleep(PAUSE)
     start = time.perf_counter()

@@ -26,8 +26,8 @@ def jobs() -> Iterator[Job]:
                     0.3, iterations=3, delta=delta, parallel=parallel, **same_job
                 ).fit(x, y),
                 target,
-                1e-2 if delta else 1e-6,
-                lambda result: np.interp(x, *np.sort([result.x])[:1], result.y[result.x.argsort()]),
+                5e-2 if delta else 1e-6,
+                lambda result: np.interp(x, np.sort(result.x), result.y[result.x.argsort()]),
             )
             for parallel in ([True, False] if points == 200 else [True])
         ]

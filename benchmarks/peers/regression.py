@@ -1,4 +1,4 @@
-"""One regression, and the drop-in functions."""
+"""One regression."""
 
 from collections.abc import Iterator
 

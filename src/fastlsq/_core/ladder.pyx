@@ -32,7 +32,7 @@ from fastlsq._core.status cimport (
 )
 from fastlsq._core.wide cimport load_wide, solve_by_row_gram, solve_wide_ridge, sort_rows
 from fastlsq._kernels.small cimport (
-    LARGEST_SQUARE, REFINABLE_INFLATION, SMALLEST_SQUARE, STIFF_INFLATION, dot,
+    LARGEST_SQUARE, REFINABLE_INFLATION, ROUNDING, SMALLEST_SQUARE, STIFF_INFLATION, dot,
 )
 from fastlsq._kernels.table cimport Table
 
@@ -299,7 +299,9 @@ cdef Status solve_again(Solver* solver, const Solver* factored) noexcept nogil:
     This is seminormal equations, refined. ILL_CONDITIONED asks for a fresh solve.
     """
     cdef Table* table = &solver.table
-    if not (factored.refinable and factored.factor.trace < STIFF_INFLATION):
+    # Below full rank, refinement is confined to the range of P, whose own error is then squared.
+    cdef double limit = STIFF_INFLATION if factored.factor.triangular else 1 / ROUNDING
+    if not (factored.refinable and factored.factor.trace < limit):
         return ILL_CONDITIONED
     cdef Status status = _start(solver)
     if status == OK:

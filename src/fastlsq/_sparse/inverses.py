@@ -15,6 +15,7 @@ from fastlsq._sparse.system import System, Unconverged, lengths
 # null space. It is a few hundred roundings, so these methods reach a condition of about 1e6.
 SHIFT = 1e-13
 ALPHAS = 1e-3, 1e-7, 1e-11  # each serves a condition near 1 / alpha
+_REDUCTION = 1e-9  # by conjugate gradients: one call makes a probe vanish, and two reach rounding
 LONG_ROW = 32  # entries
 MOST_SKETCH_COLUMNS = 5000  # the sketch is dense: 1.6 GB at this many
 
@@ -41,6 +42,8 @@ class Symmetric:
     are eliminated beforehand. Long ones would fill A'A, so they stay: "cholesky" is none staying.
     """
 
+    reduction: float | None = None
+
     def __init__(self, system: System, method: str) -> None:
         A, self.method = system.matrix, method
         long = np.diff(A.indptr) > (LONG_ROW if method == "augmented" else system.n)
@@ -64,6 +67,7 @@ class Pivoted:
     """
 
     method = "augmented"
+    reduction: float | None = None
     nullity: int | None = None
 
     def __init__(self, system: System, alpha: float) -> None:
@@ -93,7 +97,7 @@ class ConjugateGradients:
     method = "iterative"
     nullity: int | None = None
     _root: Array | None = None
-    _REDUCTION = 1e-9  # a call: one makes a probe vanish, and two reach full precision
+    reduction: float | None = _REDUCTION
 
     def __init__(self, system: System, budget: float, patience: int = sys.maxsize) -> None:
         """After `patience` products of one call, it gives up if convergence is not quick."""
@@ -101,7 +105,7 @@ class ConjugateGradients:
 
     def __call__(self, gradient: Array, noise: Array) -> Array:
         residual = np.array(gradient if self._root is None else self._root.T @ gradient, order="F")
-        goals = np.maximum(self._REDUCTION * lengths(residual), noise) ** 2
+        goals = np.maximum(_REDUCTION * lengths(residual), noise) ** 2
         step, self._budget = self._rows.iterate(
             residual, goals, self._root, self._budget, self._patience
         )

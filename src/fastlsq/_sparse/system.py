@@ -26,6 +26,7 @@ class Inverse(Protocol):
 
     method: str
     nullity: int | None  # if the method reveals it
+    reduction: float | None  # of the gradient by one correction, if the method enforces one
 
     def __call__(self, gradient: Array, noise: Array) -> Array:
         """The correction for each column. Parts of the gradient below `noise` mean nothing."""
@@ -105,11 +106,15 @@ class System:
         for _ in range(_MOST_ROUNDS):
             slope, squares = self.gradient(x, b)
             step = self._correct(inverse, slope * active, EPSILON * np.sqrt(squares))
-            size = self._images(step, self.gradient(step)[1])
             x = x + step
-            # Nothing is predicted: the ratio of two steps says little of the slowest direction.
+            if inverse.reduction is None:
+                left = size = self._images(step, self.gradient(step)[1])
+            else:  # conjugate gradients have |A step|² = step . gradient
+                size = np.sqrt(np.abs(np.einsum("ij,ij->j", step, slope)))
+                left = size * min(inverse.reduction * self.largest / self.smallest, 1)
+            # The ratio of two steps says little of the slowest direction, so it predicts nothing.
             rounding = 4 * EPSILON * (np.maximum(lengths(x), start) + np.sqrt(squares))
-            active &= (rounding < size) & (size < previous / 2)
+            active &= (rounding < left) & (size < previous / 2)
             previous = np.maximum(size, 1e-300)
             if not active.any():
                 return x
