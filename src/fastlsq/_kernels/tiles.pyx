@@ -5,11 +5,12 @@ every other kernel sees a small column-major float64 matrix that sits in cache.
 """
 
 from libc.math cimport INFINITY, pow, sqrt
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from fastlsq._kernels.table cimport (
-    EXACT, FLOAT32, FLOAT64, STORED, WEIGHTED, Dtype, element, item_size, load_elements, slot,
-    stored_columns, tile_columns,
+    EXACT, FLOAT32, FLOAT64, INT64, STORED, WEIGHTED, Dtype, element, item_size, load_elements,
+    slot, stored_columns, tile_columns,
 )
 from fastlsq._kernels.twofold cimport (
     Twofold, chebyshev_step, exact_sum, normalised, times, twofold,
@@ -81,6 +82,13 @@ cdef inline void _copy_rows(const char* start, Py_ssize_t row_stride, Py_ssize_t
                     out + whole, ld)
 
 
+cdef inline void _gather(const char* start, Py_ssize_t stride, Dtype dtype, Py_ssize_t count,
+                         double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = element(start + i * stride, dtype)
+
+
 cdef void copy_block(const Block* block, const Py_ssize_t* index, Py_ssize_t first,
                      Py_ssize_t count, double* out, Py_ssize_t ld) noexcept nogil:
     """Copy rows first .. first + count as column-major doubles, zero-padded to MAX_LANES rows."""
@@ -107,8 +115,14 @@ cdef void copy_block(const Block* block, const Py_ssize_t* index, Py_ssize_t fir
     else:
         written = count
         for j in range(columns):
-            for i in range(count):
-                out[j * ld + i] = element(start + i * down + j * across, dtype)
+            if dtype == INT64 and down == size:
+                _gather(start + j * across, sizeof(int64_t), INT64, count, out + j * ld)
+            elif dtype == INT64:
+                _gather(start + j * across, down, INT64, count, out + j * ld)
+            elif dtype == FLOAT64:
+                _gather(start + j * across, down, FLOAT64, count, out + j * ld)
+            else:
+                _gather(start + j * across, down, dtype, count, out + j * ld)
     for i in range(written, round_up(count, MAX_LANES)):
         for j in range(columns):
             out[j * ld + i] = 0
