@@ -42,7 +42,7 @@ lint: $(VENV)/installed $(VENV)/group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(shell find src tests -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
-	$(BIN)/stubtest --mypy-config-file pyproject.toml \
+	$(BIN)/stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
 		$(subst /,.,$(patsubst src/%.pyi,%,$(filter %.pyi,$(SOURCES))))
 
 check-packages: $(VENV)/group-package

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._intake import Array, positive_number
+from fastlsq._intake import Array
+from fastlsq._options import positive_number
 
 
 def bounds(centre: Any, error: Any, freedom: Any, level: float) -> Array:

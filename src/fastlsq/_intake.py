@@ -1,18 +1,18 @@
 """Turn what users hold into arrays that the kernels can read, copying only where they cannot."""
 
 import datetime
-import math
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
-from numbers import Complex, Integral, Real
+from numbers import Complex, Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlsq._entry.call import readable
+from fastlsq._faults import explain_bad_value
 
 Array: TypeAlias = NDArray[Any]
 Missing: TypeAlias = Literal["raise", "drop"]
@@ -20,7 +20,6 @@ Missing: TypeAlias = Literal["raise", "drop"]
 _SECOND = np.timedelta64(1, "s")
 _EPOCH = np.datetime64(0, "s")
 _FEW_ROWS = 10_000  # copying so few costs less than asking pandas for each column
-_SCAN_VALUES = 1 << 20  # at a time, in the search for a bad value
 
 
 @dataclass(slots=True)
@@ -218,8 +217,8 @@ def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = Fals
     else:
         values = _numeric(source, name, times)
         first = source[0] if isinstance(source, list | tuple) and source else source
-        kind = getattr(getattr(first, "dtype", None), "kind", None)
-        dates = kind == "M" or isinstance(first, datetime.date)
+        dtype = getattr(first, "dtype", None)
+        dates = getattr(dtype, "kind", None) == "M" or isinstance(first, datetime.date)
         data = Data(name, values, values.shape, dates=dates)
     if not complex_ok and data.is_complex:
         raise TypeError(f"{name} must be real; only lstsq, factor and pinv take complex input")
@@ -311,69 +310,3 @@ def select_columns(source: Any, name: str, labels: tuple[Hashable, ...] | None) 
     if absent:
         raise ValueError(f"{name} lacks the columns {absent}, which the fit was made with")
     return frame[:, [positions[label] for label in labels]].to_native()
-
-
-def positive_number(value: Any, name: str) -> float:
-    if not isinstance(value, float | Real):
-        raise TypeError(f"{name} must be a number; got {type(value).__name__}")
-    if not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be positive and finite; got {value}")
-    return float(value)
-
-
-def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:
-    if not isinstance(value, int | Integral) or isinstance(value, bool):
-        raise TypeError(f"{name} must be an integer; got {type(value).__name__}")
-    if not least <= int(value) <= most:
-        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be {limits}; got {value}")
-    return int(value)
-
-
-def _first_where(array: Array, negative: bool) -> tuple[int, ...] | None:
-    step = max(_SCAN_VALUES * len(array) // max(array.size, 1), 1)
-    for start in range(0, len(array), step):
-        piece = array[start : start + step]
-        bad = piece < 0 if negative else ~np.isfinite(piece)
-        if bad.any():
-            first, *rest = np.unravel_index(np.argmax(bad), bad.shape)
-            return (start + int(first), *map(int, rest))
-    return None
-
-
-def _faults(data: Data, negative: bool, stack_axes: int) -> Iterator[tuple[tuple[int, ...], str]]:
-    for column, part in enumerate(data.parts):
-        position = _first_where(part, negative)
-        if position is None:
-            continue
-        value = part[position]
-        found = "a negative value" if negative else "NaN or null" if np.isnan(value) else "infinity"
-        row_axis = max(min(stack_axes, part.ndim - 1), 0)
-        place = f"row {position[row_axis]}"
-        if data.ndim == 2 and data.labels is not None:
-            place += f", column {data.labels[position[1] if part.ndim == 2 else column]!r}"
-        elif part.ndim > row_axis + 1:
-            place += f", column {position[-1]}"
-        if row_axis:
-            place += f" of problem {', '.join(map(str, position[:row_axis]))}"
-        yield position[: row_axis + 1], f"{data.name} has {found} in {place}"
-
-
-def explain_bad_value(
-    *arguments: Data | None, missing: str | None = "raise", stack_axes: int = 0
-) -> Exception:
-    """The error that names the first value at which a kernel stopped.
-
-    `missing` is None for a function that cannot drop rows.
-    """
-    given = [data for data in arguments if data is not None]
-    if missing != "drop":
-        faults = [fault for data in given for fault in _faults(data, False, stack_axes)]
-        if faults:
-            hint = "; pass missing='drop' to leave such rows out" if missing else ""
-            return ValueError(min(faults, key=lambda fault: fault[0])[1] + hint)
-    for data in given:
-        if data.name == "weights":
-            for _, message in _faults(data, True, stack_axes):
-                return ValueError(message)
-    return OverflowError("the weighted values are too large for float64; rescale the data")

@@ -8,12 +8,12 @@ import numpy as np
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._errors import BadValueError, check_range, to_single
+from fastlsq._faults import explain_bad_value
 from fastlsq._intake import (
     Array,
     Data,
     Missing,
     check_rows,
-    explain_bad_value,
     is_dask,
     is_sparse,
     take,

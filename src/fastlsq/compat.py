@@ -15,9 +15,11 @@ from fastlsq._entry.local import Curve, knots
 from fastlsq._entry.many import Fits
 from fastlsq._entry.spread import spread
 from fastlsq._errors import BadValueError
-from fastlsq._intake import Array, explain_bad_value, take, whole_number
+from fastlsq._faults import explain_bad_value
+from fastlsq._intake import Array, take
 from fastlsq._linalg import real_targets
 from fastlsq._local.smoother import Rows, Rule, Smoother
+from fastlsq._options import whole_number
 from fastlsq._regression.api import MAX_DEGREE
 
 __all__ = ["lowess", "lstsq", "polyfit"]
@@ -62,7 +64,8 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     if m != B.shape[0]:
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, and b has {B.shape[0]}")
     is_complex = A.is_complex or B.is_complex
-    matrix, right = A.values, B.values
+    matrix: Any = A.values
+    right = B.values
     if is_complex:
         matrix, right = (A.array().real, A.array().imag), real_targets(True, B)
     try:

@@ -49,8 +49,9 @@ def _curve(ax: "Axes", model: Any, x: Array, dates: bool, level: float | None, s
         for line, band in zip(lines, bands, strict=True):
             ax.fill_between(_on_axis(grid, dates), *band, color=line.get_color(), alpha=0.2, lw=0)
     if dates:
-        from matplotlib.dates import ConciseDateFormatter
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 

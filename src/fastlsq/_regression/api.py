@@ -5,19 +5,19 @@ from typing import Any, Literal
 
 from fastlsq._entry.many import regress_if_ready
 from fastlsq._errors import BadValueError
+from fastlsq._faults import explain_bad_value
 from fastlsq._intake import (
     Data,
     Missing,
     check_indexes,
     check_rows,
-    explain_bad_value,
     index_of,
     is_dask,
     is_sparse,
     take,
     take_weights,
-    whole_number,
 )
+from fastlsq._options import whole_number
 from fastlsq._problems import arrange
 from fastlsq._regression.correlated import CorrelatedErrors
 from fastlsq._regression.estimate import (

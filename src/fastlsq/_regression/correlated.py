@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._intake import Array, explain_bad_value, take
+from fastlsq._faults import explain_bad_value
+from fastlsq._intake import Array, take
 from fastlsq._problems import Problems
 from fastlsq._regression.estimate import Arrays, Model, join, members, open_fits
 

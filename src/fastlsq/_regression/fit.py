@@ -83,7 +83,7 @@ class Fit(Stored):
     def _model_of(self, key: tuple[Any, ...]) -> dict[str, Any]:
         """The model, with the labels of the chosen fits where their axes stay in place."""
         model = dict(self._model)
-        parts = (*key, *[slice(None)] * (len(self.shape) - len(key)))
+        parts: tuple[Any, ...] = (*key, *[slice(None)] * (len(self.shape) - len(key)))
         regular = not any(part is None or part is ... or np.ndim(part) > 1 for part in parts)
         regular = regular and sum(map(np.ndim, parts)) <= 1
         kept = [regular and (isinstance(part, slice) or np.ndim(part) == 1) for part in parts]

@@ -7,16 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastlsq._errors import BadValueError
-from fastlsq._intake import (
-    Data,
-    Missing,
-    check_rows,
-    explain_bad_value,
-    positive_number,
-    take,
-    take_row_weights,
-    whole_number,
-)
+from fastlsq._faults import explain_bad_value
+from fastlsq._intake import Data, Missing, check_rows, take, take_row_weights
+from fastlsq._options import positive_number, whole_number
 from fastlsq._problems import Problems, gaps_differ
 from fastlsq._regression.api import Covariance, take_error_structure
 from fastlsq._regression.estimate import (
