@@ -76,7 +76,8 @@ def spread(dict arrays, cnp.ndarray root, bint intercept, bint classical, bint w
     cdef Py_ssize_t p = cnp.PyArray_DIM(shifts, cnp.PyArray_NDIM(shifts) - 1)
     cdef Py_ssize_t size = rows * n if whole else n
     cdef cnp.npy_intp[40] dims
-    memcpy(dims, cnp.PyArray_DIMS(sums), axes * sizeof(cnp.npy_intp))
+    for i in range(axes):
+        dims[i] = cnp.PyArray_DIM(sums, i)
     dims[axes] = rows
     dims[axes + whole] = n
     result = cnp.PyArray_EMPTY(axes + 1 + whole, dims, cnp.NPY_FLOAT64, False)
