@@ -33,7 +33,7 @@ cdef inline double* take(Arena* arena, Py_ssize_t count) noexcept nogil:
     cdef char* start = _aligned(arena.cursor)
     cdef Py_ssize_t size = count * <Py_ssize_t>sizeof(double)
     if 0 <= count < (<Py_ssize_t>1) << 56:
-        if size <= arena.end - start:
+        if size < arena.end - start:  # strictly, so that even no room is not NULL
             arena.cursor = start + size
             return <double*>start
         start = <char*>malloc(size + 128) if arena.may_spill else NULL

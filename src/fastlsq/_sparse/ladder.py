@@ -192,6 +192,8 @@ def _solve_with(
         rss = system.check(b, x, 4 * EPSILON)
         if rss is None:
             x = shorten(system.refine(inverse, b, x))
+        if rank == system.shape[0]:  # with no residual, refinement adds no noise to the null space
+            x, rss = system.refine(inverse, b, x), None
     if rss is None:
         rss = system.check(b, x, max(BACKWARD_ERROR, system.noise))
     if rss is None:
