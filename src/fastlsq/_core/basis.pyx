@@ -261,7 +261,7 @@ cdef void coefficient_errors(const Table* table, double* errors) noexcept nogil:
 cdef double rank_tolerance(Py_ssize_t n) noexcept nogil:
     """Singular values below this share of the largest are rounding error of the reduction.
 
-    Exactly dependent columns leave up to about 3 eps, for any number of rows, while a matrix of
+    Exactly dependent columns leave a few eps, for any number of rows, while a matrix of
     condition 1e14 (45 eps) must keep its rank.
     """
     return (8 + sqrt(<double>n)) * DBL_EPSILON

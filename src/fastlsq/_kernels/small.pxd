@@ -10,8 +10,8 @@
 from fastlsq._kernels.vec cimport splat, vec, vmax, vsqrt, where_less
 
 cdef extern from *:
-    # Error of one entry of a scaled Gram matrix or triangle: four unit roundoffs, twice the most
-    # that the accuracy sweep in the tests needs.
+    # Error of one entry of a scaled Gram matrix or triangle: four unit roundoffs, as the sums are
+    # pairwise. The accuracy sweep in the tests checks the estimates that are built on it.
     const double ROUNDING "4.44e-16"
     # The relative error that the accuracy promise always allows.
     const double PROMISED_ERROR "1e-13"
