@@ -225,6 +225,13 @@ def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = Fals
     return data
 
 
+def check_axes(*arguments: Data) -> None:
+    """For the functions that take no stacks."""
+    for data in arguments:
+        if data.ndim not in (1, 2):
+            raise ValueError(f"{data.name} must have one or two axes; got shape {data.shape}")
+
+
 def check_rows(rows: int, first: Data, *others: Data | None) -> None:
     """The others must have `rows` rows on their first axis, and the first's pandas index."""
     for other in others:

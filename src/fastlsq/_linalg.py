@@ -13,6 +13,7 @@ from fastlsq._intake import (
     Array,
     Data,
     Missing,
+    check_axes,
     check_rows,
     is_dask,
     is_sparse,
@@ -129,8 +130,7 @@ def _take_design(A: Any) -> Data:
 
 def _take_targets(b: Any, design: Data) -> Data:
     targets = take(b, "b", complex_ok=True)
-    if targets.ndim not in (1, 2):
-        raise ValueError(f"b must have one or two axes; got shape {targets.shape}")
+    check_axes(targets)
     check_rows(design.shape[0], design, targets)
     return targets
 

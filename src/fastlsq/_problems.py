@@ -37,9 +37,8 @@ class Problems:
             fits.ranges(*self.ranges)
         if self.strides is not None:
             steps, strides = np.array(self.shape, np.intp), self.strides
-            if (
-                len(steps) > 1 and (strides[:, :-1] == strides[:, 1:] * steps[1:]).all()
-            ):  # one axis will do
+            # Evenly spaced members need only one axis.
+            if len(steps) > 1 and (strides[:, :-1] == strides[:, 1:] * steps[1:]).all():
                 steps, strides = np.array([steps.prod()]), strides[:, -1:].copy()
             fits.stack(self.shape, steps, strides)
         return fits

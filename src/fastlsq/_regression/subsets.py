@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Data, Missing, check_rows, take, take_row_weights
+from fastlsq._intake import Data, Missing, check_axes, check_rows, take, take_row_weights
 from fastlsq._options import positive_number, whole_number
 from fastlsq._problems import Problems, gaps_differ
 from fastlsq._regression.api import Covariance, take_error_structure
@@ -177,9 +177,7 @@ def _blank_short(arrays: Arrays, least: int) -> Arrays:
 
 def _take_table(X: Any, y: Any, weights: Any) -> tuple[Data, Data, Data | None]:
     design, targets = take(X, "X", times=True), take(y, "y")
-    for data in design, targets:
-        if data.ndim not in (1, 2):
-            raise ValueError(f"{data.name} must have one or two axes; got shape {data.shape}")
+    check_axes(design, targets)
     if not design.shape[0]:
         raise ValueError("there are no rows to fit")
     return design, targets, take_row_weights(weights, design, targets)

@@ -88,6 +88,12 @@ def _first_that_works(system: System, method: str, job: Callable[[Inverse], Any]
     raise failure
 
 
+def _project(basis: Array, vectors: Array, by_blas: bool = False) -> Array:
+    """Orthogonally, onto the span. BLAS leaves its threads spinning, so only large jobs use it."""
+    overlaps = dense.lstsq(basis, vectors, None, 0.0, "auto", None, "raise", 1, False, False).x
+    return np.einsum("ij,jk->ik", basis, overlaps, optimize=by_blas)
+
+
 def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Array | None:
     """Add probes until they span the null space. None if that would take more than `most`."""
     most = min(most, _NULL_BASIS_VALUES // system.n)
@@ -102,8 +108,7 @@ def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Ar
         count = known if grew else 1
         count = count if inverse.nullity is None else max(inverse.nullity - known, 0) + 3
         probes = system.random_vectors(count)
-        overlaps = dense.lstsq(basis, probes, None, 0.0, "auto", None, "raise", 1, False, False).x
-        probes -= np.einsum("ij,jk->ik", basis, overlaps, optimize=known > _FEW_PROBES)
+        probes -= _project(basis, probes, by_blas=known > _FEW_PROBES)
         found = system.probe(inverse, probes)
         if found.size:
             vectors, values, _ = np.linalg.svd(
@@ -122,8 +127,7 @@ def _by_basis(system: System, basis: Array, vectors: Array) -> Array:
     """The vectors' parts in the null space, orthogonally in the caller's units."""
     basis = np.where(np.abs(basis) > 1e-11 * np.abs(basis).max(axis=0), basis, 0)
     basis /= system.lengths[:, None]
-    moves = dense.lstsq(basis, vectors, None, 0.0, "auto", None, "raise", 1, False, False).x
-    return np.einsum("ij,jk->ik", basis, moves)  # `@` would leave BLAS's threads spinning
+    return _project(basis, vectors)
 
 
 def _by_transpose(system: System, method: str, rank: int | None) -> tuple[Any, int]:

@@ -11,7 +11,7 @@ from fastlsq._entry.call import check_options
 from fastlsq._entry.many import Fits
 from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Array, Data, check_rows, take, take_row_weights
+from fastlsq._intake import Array, Data, check_axes, check_rows, take, take_row_weights
 from fastlsq._solution import Solution
 from fastlsq._sparse.ladder import METHODS, Answer, solve_system
 from fastlsq._sparse.system import EPSILON, System, Unconverged
@@ -55,8 +55,7 @@ def take_rows(
     """One set of rows, or one for each target if their gaps differ."""
     matrix = take_sparse(source, name, complex_ok)
     design = Data(name, [], matrix.shape)
-    if targets.ndim not in (1, 2):
-        raise ValueError(f"{targets.name} must have one or two axes; got shape {targets.shape}")
+    check_axes(targets)
     check_rows(matrix.shape[0], design, targets)
     given = take_row_weights(weights, design, targets)
     w = None if given is None else given.floats()
@@ -116,8 +115,7 @@ def _by_triangle(matrix: Any, b: Array, ridge: float, free_first: bool, single: 
         block = matrix[first : first + step].toarray()
         fits = Fits(block, b[first : first + step], None, True, -1, 0.0, "raise", None)
         total = [merge([*total, summarise(fits)])]
-    rows = total[0].unshifted().rows[:, 1:] / total[0].scales
-    check_range(rows, "the columns' lengths")
+    rows = total[0].in_given_units()
     if free_first:  # one reflection eliminates the unknown that is neither penalised nor shortened
         rows = np.linalg.qr(rows[:, :1], "complete")[0].T @ rows
     A, right = rows[free_first:, free_first:n], rows[free_first:, n:]

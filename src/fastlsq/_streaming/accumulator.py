@@ -11,9 +11,17 @@ import numpy as np
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._entry.many import Fits
-from fastlsq._errors import BadValueError, check_range
+from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Data, Missing, is_named_row, select_columns, take, take_row_weights
+from fastlsq._intake import (
+    Data,
+    Missing,
+    check_axes,
+    is_named_row,
+    select_columns,
+    take,
+    take_row_weights,
+)
 from fastlsq._regression.estimate import SPANS_ONES, conclude, describe
 from fastlsq._regression.fit import Fit
 from fastlsq._solution import Solution
@@ -106,9 +114,7 @@ class Accumulator:
         if targets.ndim == 0 and design.ndim < 2:
             design, targets = take(design.array().reshape(1, -1), "X"), take([targets.values], "y")
             weights = None if weights is None else np.reshape(weights, -1)
-        for data in design, targets:
-            if data.ndim not in (1, 2):
-                raise ValueError(f"{data.name} must have one or two axes; got shape {data.shape}")
+        check_axes(design, targets)
         row_weights = take_row_weights(weights, design, targets)
         if missing == "drop" and targets.ndim == 2:
             finite = np.isfinite(targets.array())
@@ -195,9 +201,7 @@ class Accumulator:
     def _lstsq(self, ridge: float, method: str, rcond: float | None) -> Solution:
         """Without the intercept, and in float64."""
         columns, total = self._total()
-        rows = total.unshifted().rows[:, 1:] / total.scales / total.root_weight_scale
-        check_range(rows, "the columns' lengths")
-        A, b = np.split(rows, [columns.predictors], axis=1)
+        A, b = np.split(total.in_given_units(), [columns.predictors], axis=1)
         return _solve(A, b.reshape(-1, *columns.target_shape), columns, ridge, method, rcond)
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlsq._entry.many import Fits
+from fastlsq._errors import check_range
 from fastlsq._intake import Array
 
 
@@ -30,6 +31,12 @@ class Summary(NamedTuple):
         rows = self.rows.copy()
         rows[0, 1:] += rows[0, 0] * self.shifts  # the ones are zero below the first row
         return self._replace(rows=rows, shifts=np.zeros_like(self.shifts))
+
+    def in_given_units(self) -> Array:
+        """Rows with the least squares of the weighted [X | y] as given, without the ones."""
+        rows = self.unshifted().rows[:, 1:] / self.scales / self.root_weight_scale
+        check_range(rows, "the columns' lengths")
+        return rows
 
     def reordered(self, order: list[int]) -> "Summary":
         """No longer a triangle past the ones, which nothing needs."""
