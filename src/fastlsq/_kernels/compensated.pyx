@@ -2,7 +2,7 @@
 
 from fastlsq._kernels.twofold cimport Twofold, accumulate, normalised, times, twofold
 from fastlsq._kernels.vec cimport (
-    LANES, evens, lane, load, odds, prefetch, splat, store, total, vec,
+    LANES, STAGES, evens, lane, load, odds, prefetch, splat, store, total, vec,
 )
 
 
@@ -10,9 +10,9 @@ cdef inline Twofold _at(const Tile* tile, Py_ssize_t offset) noexcept nogil:
     return twofold(load(tile.data + offset), load(tile.low + offset))
 
 
-cdef inline Twofold _fold(Twofold v) noexcept nogil:
-    return accumulate(twofold(evens(v.high, v.high), evens(v.low, v.low)),
-                      twofold(odds(v.high, v.high), odds(v.low, v.low)))
+cdef inline Twofold _fold(Twofold v, int width) noexcept nogil:
+    return accumulate(twofold(evens(v.high, v.high, width), evens(v.low, v.low, width)),
+                      twofold(odds(v.high, v.high, width), odds(v.low, v.low, width)))
 
 
 cdef double add_exact_gradient(Tile* tile, Py_ssize_t n, Py_ssize_t target, const double* z,
@@ -26,6 +26,7 @@ cdef double add_exact_gradient(Tile* tile, Py_ssize_t n, Py_ssize_t target, cons
     cdef Twofold residual, weighted, running
     cdef vec squares = splat(0)
     cdef const char* ahead = tile.ahead
+    cdef int stage
     for row from 0 <= row < tile.rows by LANES:
         residual = _at(tile, b + row)
         for j in range(n):
@@ -43,12 +44,10 @@ cdef double add_exact_gradient(Tile* tile, Py_ssize_t n, Py_ssize_t target, cons
                 prefetch(ahead, 0, 2)
                 ahead += LANES * sizeof(double)
             running = accumulate(running, times(_at(tile, j * ld + row), _at(tile, b + row)))
-        if LANES > 4:
-            running = _fold(running)
-        if LANES > 2:
-            running = _fold(running)
+        for stage in range(STAGES):
+            running = _fold(running, 1 << stage)
         running = normalised(accumulate(
-            _fold(running), twofold(splat(gradient[j]), splat(gradient_low[j]))))
+            running, twofold(splat(gradient[j]), splat(gradient_low[j]))))
         gradient[j] = lane(running.high, 0)
         gradient_low[j] = lane(running.low, 0)
     tile.ahead = ahead

@@ -9,7 +9,8 @@ from libc.math cimport copysign, sqrt
 
 from fastlsq._kernels.table cimport BLOCK
 from fastlsq._kernels.vec cimport (
-    LANES, load, load_doubles, prefetch, splat, store, total, totals, vec, vsqrt, where_less,
+    LANES, load, load_doubles, prefetch, rounded, splat, store, total, totals, vec, vsqrt,
+    where_less,
 )
 
 cdef extern from *:
@@ -22,6 +23,31 @@ cdef extern from *:
 cdef double NEGLIGIBLE_SQUARE = 1e-290
 
 
+cdef inline void _sum_rows(Tile* tile, const double* left, const double* right, int count,
+                           bint upper, vec* sums) noexcept nogil:
+    """sums[BLOCK j + i] += left_i right_j, in one loop whose sums must all fit in registers."""
+    cdef vec[BLOCK] b
+    cdef vec a
+    cdef Py_ssize_t row, ld = tile.ld
+    cdef const char* ahead = tile.ahead
+    cdef const char* ahead_end = tile.ahead_end
+    cdef int i, j
+    for row from 0 <= row < tile.rows by LANES:
+        if ahead < ahead_end:
+            prefetch(ahead, 0, 2)
+            if LANES == 8:
+                prefetch(ahead + CACHE_LINE, 0, 2)
+            ahead += (1 + (LANES == 8)) * CACHE_LINE
+        for j in range(count):
+            b[j] = load(right + j * ld + row)
+        for i in range(BLOCK):
+            a = b[i] if upper else rounded(load(left + i * ld + row))  # loaded once, not per use
+            for j in range(count):
+                if i <= j or not upper:
+                    sums[BLOCK * j + i] += a * b[j]
+    tile.ahead = ahead
+
+
 cdef inline void _inner_products(Tile* tile, const double* left, const double* right, int count,
                                  bint upper, bint by_lane, double* out) noexcept nogil:
     """out[BLOCK j + i] = left_i . right_j for j < count; only for i <= j if `upper`.
@@ -29,31 +55,14 @@ cdef inline void _inner_products(Tile* tile, const double* left, const double* r
     With `by_lane` each entry is a vector: the lanes are different problems and are not added.
     """
     cdef vec[BLOCK * BLOCK] sums
-    cdef vec[BLOCK] a
-    cdef vec b
-    cdef Py_ssize_t row, ld = tile.ld
-    cdef const char* ahead = tile.ahead
-    cdef const char* ahead_end = tile.ahead_end
-    cdef int i, j, part
+    cdef int i
     for i in range(BLOCK * BLOCK):
         sums[i] = splat(0)
-    for part in range(BLOCK // STEP):
-        if part * STEP >= count:
-            break
-        for row from 0 <= row < tile.rows by LANES:
-            if ahead < ahead_end:
-                prefetch(ahead, 0, 2)
-                prefetch(ahead + CACHE_LINE, 0, 2)
-                ahead += 2 * CACHE_LINE
-            for i in range(BLOCK):
-                a[i] = load(left + i * ld + row)
-            for j in range(part * STEP, (part + 1) * STEP):
-                if j < count:
-                    b = a[j] if upper else load(right + j * ld + row)
-                    for i in range(BLOCK):
-                        if i <= j or not upper:
-                            sums[BLOCK * j + i] += a[i] * b
-    tile.ahead = ahead
+    if upper or count < BLOCK or STEP == BLOCK:
+        _sum_rows(tile, left, right, count, upper, sums)
+    else:
+        _sum_rows(tile, left, right, STEP, False, sums)
+        _sum_rows(tile, left, right + STEP * tile.ld, STEP, False, sums + BLOCK * STEP)
     if not by_lane:
         totals(sums, BLOCK * BLOCK)
     for i in range(BLOCK * BLOCK // (1 if by_lane else LANES)):

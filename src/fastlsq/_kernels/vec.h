@@ -77,8 +77,8 @@ PRIMITIVE vec load_floats(const float *p, int count) {
 PRIMITIVE void store_doubles(double *p, vec v, int count) {
     _mm512_mask_storeu_pd(p, (1 << count) - 1, v);
 }
-#define EVENS 0, 2, 4, 6, 8, 10, 12, 14
-#define ODDS 1, 3, 5, 7, 9, 11, 13, 15
+#define FOR_LANES(f, w, o) \
+    f(0, w, o), f(1, w, o), f(2, w, o), f(3, w, o), f(4, w, o), f(5, w, o), f(6, w, o), f(7, w, o)
 #elif LANES == 4
 PRIMITIVE vec vsqrt(vec v) { return _mm256_sqrt_pd(v); }
 PRIMITIVE vec vmin(vec a, vec b) { return _mm256_min_pd(a, b); }
@@ -95,8 +95,7 @@ PRIMITIVE vec load_floats(const float *p, int count) {
     __m128i mask = _mm_cmplt_epi32(_mm_setr_epi32(0, 1, 2, 3), _mm_set1_epi32(count));
     return _mm256_cvtps_pd(count == 4 ? _mm_loadu_ps(p) : _mm_maskload_ps(p, mask));
 }
-#define EVENS 0, 2, 4, 6
-#define ODDS 1, 3, 5, 7
+#define FOR_LANES(f, w, o) f(0, w, o), f(1, w, o), f(2, w, o), f(3, w, o)
 #else
 PRIMITIVE vec vsqrt(vec v) { EACH_LANE(sqrt(lane(v, i))); }
 PRIMITIVE vec where_less(vec a, vec b, vec yes, vec no) {
@@ -116,8 +115,7 @@ PRIMITIVE int lanes_less(vec a, vec b) {
 }
 PRIMITIVE vec load_doubles(const double *p, int count) { EACH_LANE(i < count ? p[i] : 0.0); }
 PRIMITIVE vec load_floats(const float *p, int count) { EACH_LANE(i < count ? p[i] : 0.0); }
-#define EVENS 0, 2
-#define ODDS 1, 3
+#define FOR_LANES(f, w, o) f(0, w, o), f(1, w, o)
 #endif
 
 #if LANES < 8
@@ -126,15 +124,20 @@ PRIMITIVE void store_doubles(double *p, vec v, int count) {
 }
 #endif
 
+/* Cut a and b into groups of `width` lanes, and take their even (or odd) groups in turn. For each
+ * width this is one instruction, and only the wider ones cross the halves of a register. */
+#define SOURCE(i, width, odd) (((i & width ? LANES + i - width : i) + odd * width) % (2 * LANES))
 #if LANES == 1
-#define SHUFFLE(a, b, order) ((void)(b), (a))
+#define SHUFFLE(a, b, width, odd) ((void)(b), (a))
 #elif defined(__clang__)
-#define SHUFFLE(a, b, order) __builtin_shufflevector(a, b, order)
+#define SHUFFLE(a, b, width, odd) __builtin_shufflevector(a, b, FOR_LANES(SOURCE, width, odd))
 #else
-#define SHUFFLE(a, b, order) __builtin_shuffle(a, b, (bits){order})
+#define SHUFFLE(a, b, width, odd) __builtin_shuffle(a, b, (bits){FOR_LANES(SOURCE, width, odd)})
 #endif
-PRIMITIVE vec evens(vec a, vec b) { return SHUFFLE(a, b, EVENS); }
-PRIMITIVE vec odds(vec a, vec b) { return SHUFFLE(a, b, ODDS); }
+#define GROUPS(a, b, width, odd) \
+    (width == 1 ? SHUFFLE(a, b, 1, odd) : width == 2 ? SHUFFLE(a, b, 2, odd) : SHUFFLE(a, b, 4, odd))
+PRIMITIVE vec evens(vec a, vec b, int width) { return GROUPS(a, b, width, 0); }
+PRIMITIVE vec odds(vec a, vec b, int width) { return GROUPS(a, b, width, 1); }
 
 /* The exponent field, read and written through the low bits of 2^52 + n. */
 PRIMITIVE vec power_of_two(vec n) { return as_vec(as_bits(n + (0x1p52 + 1023)) << 52); }

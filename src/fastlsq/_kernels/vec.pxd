@@ -18,8 +18,8 @@ cdef extern from "vec.h" nogil:
     vec load_doubles(const double* p, int count)  # the first `count` lanes; the rest are zero
     vec load_floats(const float* p, int count)
     void store_doubles(double* p, vec v, int count)
-    vec evens(vec a, vec b)  # lanes 0, 2, 4, ... of a followed by b
-    vec odds(vec a, vec b)
+    vec evens(vec a, vec b, int width)  # groups 0, 2, ... of `width` lanes, from a and b in turn
+    vec odds(vec a, vec b, int width)
     vec power_of_two(vec n)  # n is rounded to an integer, which must lie in [-1022, 1023]
     vec exponent_of(vec v)  # floor(log2(v)) of a positive normal number
     vec rounded(vec v)
@@ -33,6 +33,7 @@ cdef extern from "vec.h" nogil:
 cdef extern from *:
     enum:
         MAX_LANES "8"  # buffers are padded to this, so their layout is the same in every build
+        STAGES "__builtin_ctz(LANES)"  # the halvings that leave one lane
         ALL_LANES "((1 << LANES) - 1)"
 
 
@@ -60,28 +61,22 @@ cdef inline vec where_finite(vec probe, vec yes, vec no) noexcept nogil:
     return where_less(probe * 0.0, splat(1), yes, no)
 
 
-cdef inline vec fold(vec a, vec b) noexcept nogil:
-    """The sums of neighbouring lanes of a, followed by those of b."""
-    return evens(a, b) + odds(a, b)
+cdef inline vec fold(vec a, vec b, int width) noexcept nogil:
+    """The sums of neighbouring groups of lanes, from a and b in turn."""
+    return evens(a, b, width) + odds(a, b, width)
 
 
 cdef inline double total(vec v) noexcept nogil:
-    if LANES > 4:
-        v = fold(v, v)
-    if LANES > 2:
-        v = fold(v, v)
-    if LANES > 1:
-        v = fold(v, v)
+    cdef int stage
+    for stage in range(STAGES):
+        v = fold(v, v, 1 << stage)
     return lane(v, 0)
 
 
 cdef inline double smallest(vec v) noexcept nogil:
-    if LANES > 4:
-        v = vmin(evens(v, v), odds(v, v))
-    if LANES > 2:
-        v = vmin(evens(v, v), odds(v, v))
-    if LANES > 1:
-        v = vmin(evens(v, v), odds(v, v))
+    cdef int stage
+    for stage in range(STAGES):
+        v = vmin(evens(v, v, 1 << stage), odds(v, v, 1 << stage))
     return lane(v, 0)
 
 
@@ -89,40 +84,31 @@ cdef inline double largest(vec v) noexcept nogil:
     return -smallest(-v)
 
 
-cdef inline void _fold_pairs(vec* v, int count) noexcept nogil:
+cdef inline void _fold_pairs(vec* v, int count, int width) noexcept nogil:
     cdef int i
-    for i in range(count // 2):
-        v[i] = fold(v[2 * i], v[2 * i + 1])
+    for i in range(count // (2 * width) if width < LANES else 0):
+        v[i] = fold(v[2 * i], v[2 * i + 1], width)
 
 
 cdef inline void totals(vec* v, int count) noexcept nogil:
     """Pack the totals of `count` vectors, a multiple of LANES, into the first count / LANES."""
-    if LANES > 1:
-        _fold_pairs(v, count)
-    if LANES > 2:
-        _fold_pairs(v, count // 2)
-    if LANES > 4:
-        _fold_pairs(v, count // 4)
+    _fold_pairs(v, count, 1)
+    _fold_pairs(v, count, 2)
+    _fold_pairs(v, count, 4)
 
 
-cdef inline void _deinterleave(vec* v) noexcept nogil:
-    cdef vec[MAX_LANES] out
+cdef inline void _exchange_groups(vec* v, int width) noexcept nogil:
     cdef int i
-    for i in range(LANES // 2):
-        out[i] = evens(v[2 * i], v[2 * i + 1])
-        out[LANES // 2 + i] = odds(v[2 * i], v[2 * i + 1])
-    for i in range(LANES):
-        v[i] = out[i]
+    for i in range(LANES if width < LANES else 0):
+        if not i & width:
+            v[i], v[i + width] = evens(v[i], v[i + width], width), odds(v[i], v[i + width], width)
 
 
 cdef inline void transpose(vec* v) noexcept nogil:
-    """Transpose the square that LANES vectors make."""
-    if LANES > 1:
-        _deinterleave(v)
-    if LANES > 2:
-        _deinterleave(v)
-    if LANES > 4:
-        _deinterleave(v)
+    """Transpose the square that LANES vectors make. Widest first: unused rows then cost least."""
+    _exchange_groups(v, 4)
+    _exchange_groups(v, 2)
+    _exchange_groups(v, 1)
 
 
 cdef inline vec load_repeating(const double* p, Py_ssize_t stride, int count) noexcept nogil:
