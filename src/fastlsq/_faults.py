@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from fastlsq._intake import Array, Data
+    from fastlsq._intake import Data
+    from fastlsq._numbers import Array
 
 _SCAN_VALUES = 1 << 20  # at a time, in the search for a bad value
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 from fastlsq._options import positive_number
 
 

@@ -4,22 +4,16 @@ import datetime
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Complex, Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastlsq._entry.call import readable
 from fastlsq._faults import explain_bad_value
+from fastlsq._frames import read_frame, select_columns
+from fastlsq._numbers import Array, numeric
 
-Array: TypeAlias = NDArray[Any]
 Missing: TypeAlias = Literal["raise", "drop"]
-
-_SECOND = np.timedelta64(1, "s")
-_EPOCH = np.datetime64(0, "s")
-_FEW_ROWS = 10_000  # copying so few costs less than asking pandas for each column
 
 
 @dataclass(slots=True)
@@ -62,72 +56,6 @@ class Data:
         return self.array().astype(np.float64, copy=False)
 
 
-def seconds(times: Array) -> Array:
-    """Dates as seconds since 1970-01-01 UTC, and durations as seconds. NaT becomes NaN."""
-    if np.datetime_data(times.dtype)[0] in ("Y", "M", "generic"):
-        times = times.astype(f"{times.dtype.kind}8[s]")
-    return np.asarray((times - _EPOCH if times.dtype.kind == "M" else times) / _SECOND)
-
-
-def is_null(value: Any) -> bool:
-    """For one element of an object array."""
-    return (
-        value is None
-        or value is np.ma.masked
-        or type(value).__name__ == "NAType"
-        or bool(np.any(value != value))
-    )
-
-
-def _number(value: Any, what: str, times: bool) -> float | complex:
-    """One element of an object array."""
-    if type(value) is float:
-        return value
-    if is_null(value):
-        return np.nan
-    if isinstance(value, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64):
-        if times:
-            if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-                return value.timestamp()
-            if isinstance(value, datetime.timedelta):
-                return value.total_seconds()
-            time = np.datetime64(value) if isinstance(value, datetime.date) else value
-            return float(seconds(np.asarray(time)))
-    elif isinstance(value, Real | Decimal | np.bool_):
-        return float(value)
-    elif isinstance(value, Complex):
-        return complex(value)
-    raise TypeError(f"{what} must hold numbers; found {type(value).__name__} {value!r:.40}")
-
-
-def _numeric(source: Any, what: str, times: bool) -> Array:
-    """A readable or complex array."""
-    if isinstance(source, np.ma.MaskedArray):
-        mask = np.ma.getmaskarray(source)
-        data = np.where(mask, np.nan, source.data) if source.dtype.kind == "O" else source.data
-        values = _numeric(data, what, times)
-        return np.where(mask, np.nan, values) if mask.any() else values
-    try:
-        array = np.asarray(source)
-    except ValueError as error:
-        raise ValueError(f"{what} must be rectangular: {error}") from None
-    kind = array.dtype.kind
-    if readable(array):
-        return array
-    if kind in "biufc":
-        single = array.dtype.char in "fF"
-        dtype = ("F" if single else "D") if kind == "c" else "f" if single else "d"
-        with np.errstate(over="ignore"):  # a long double beyond range is then reported as infinite
-            return np.require(array, np.dtype(dtype), "A")
-    if kind in "mM" and times:
-        return seconds(array)
-    if kind == "O":
-        numbers = [_number(value, what, times) for value in array.flat]
-        return np.array(numbers).reshape(array.shape)
-    found = "text" if kind in "SUT" else f"dtype {array.dtype}"
-    raise TypeError(f"{what} must hold numbers; found {found}")
-
-
 def is_sparse(source: Any) -> bool:
     """Without importing `scipy.sparse`, which whoever has a sparse matrix has done."""
     module = sys.modules.get("scipy.sparse")
@@ -136,65 +64,6 @@ def is_sparse(source: Any) -> bool:
 
 def is_dask(source: Any) -> bool:
     return type(source).__module__.startswith("dask")
-
-
-def as_frame(source: Any, name: str = "a data frame") -> Any:
-    """The narwhals view of a data frame or series, and None for anything else."""
-    if isinstance(source, np.ndarray | list | tuple | range | float | int):
-        return None
-    import narwhals as nw  # not at import time, and never for arrays
-
-    try:
-        frame = nw.from_native(source, pass_through=True, allow_series=True)
-    except nw.exceptions.DuplicateError as error:
-        raise ValueError(f"{name} has columns with the same name. {error}") from None
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"a lazy {type(source).__name__} must be collected first")
-    return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
-
-
-def _column(series: Any, what: str, times: bool) -> Array:
-    import narwhals as nw
-
-    dtype = series.dtype
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        raise TypeError(
-            f"{what} holds text or categories, not numbers; encode it, for example as dummy columns"
-        )
-    if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (
-        dtype == nw.Boolean and series.null_count()
-    ):
-        series = series.cast(nw.Float64) if not series.implementation.is_pandas() else series
-    return _numeric(series.to_numpy(), what, times)
-
-
-def _from_frame(frame: Any, name: str, times: bool) -> Data:
-    import narwhals as nw
-
-    index, library = nw.maybe_get_index(frame), str(frame.implementation)
-    if isinstance(frame, nw.Series):
-        values = _column(frame, name, times)
-        title = None if frame.name in (None, "") else (frame.name,)
-        return Data(
-            name, values, values.shape, title, index, library, frame.dtype in (nw.Date, nw.Datetime)
-        )
-    labels = tuple(frame.columns)
-    if (
-        library == "pandas"
-        and len(frame) <= _FEW_ROWS
-        and set(frame.schema.values()) == {nw.Float64}
-    ):
-        return Data(
-            name, _numeric(frame.to_numpy(), name, times), frame.shape, labels, index, library
-        )
-    columns = []
-    for series in frame.iter_columns():
-        what = f"column {series.name!r} of {name}"
-        columns.append(_column(series, what, times))
-        if columns[-1].ndim != 1:
-            raise TypeError(f"{what} must hold one number a row")
-    dates = len(columns) == 1 and series.dtype in (nw.Date, nw.Datetime)
-    return Data(name, columns or np.empty(frame.shape), frame.shape, labels, index, library, dates)
 
 
 def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = False) -> Data:
@@ -211,11 +80,11 @@ def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = Fals
     if is_sparse(source) or is_dask(source):
         kind = "a sparse matrix" if is_sparse(source) else "a Dask collection"
         raise TypeError(f"{name} cannot be {kind} here; convert it to a NumPy array")
-    frame = as_frame(source, name)
-    if frame is not None:
-        data = _from_frame(frame, name, times)
+    columns = read_frame(source, name, times)
+    if columns is not None:
+        data = Data(name, *columns)
     else:
-        values = _numeric(source, name, times)
+        values = numeric(source, name, times)
         first = source[0] if isinstance(source, list | tuple) and source else source
         dtype = getattr(first, "dtype", None)
         dates = getattr(dtype, "kind", None) == "M" or isinstance(first, datetime.date)
@@ -303,17 +172,3 @@ def is_named_row(source: Any, labels: tuple[Hashable, ...]) -> bool:
 def index_of(source: Any, name: str) -> Data:
     """An argument's pandas index alone, for `check_indexes`."""
     return Data(name, [], (), index=source.index if hasattr(source, "iloc") else None)
-
-
-def select_columns(source: Any, name: str, labels: tuple[Hashable, ...] | None) -> Any:
-    """Of a frame, the columns with these labels in this order. Anything else passes through."""
-    frame: Any = None if labels is None or is_dask(source) else as_frame(source, name)
-    if labels is None or not hasattr(frame, "columns") or tuple(frame.columns) == labels:
-        return source
-    if not labels:
-        return np.empty((len(frame), 0))
-    positions = {label: position for position, label in enumerate(frame.columns)}
-    absent = [label for label in labels if label not in positions]
-    if absent:
-        raise ValueError(f"{name} lacks the columns {absent}, which the fit was made with")
-    return frame[:, [positions[label] for label in labels]].to_native()

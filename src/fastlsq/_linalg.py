@@ -10,7 +10,6 @@ from fastlsq._entry.call import check_options
 from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._faults import explain_bad_value
 from fastlsq._intake import (
-    Array,
     Data,
     Missing,
     check_axes,
@@ -21,6 +20,7 @@ from fastlsq._intake import (
     take_row_weights,
     take_weights,
 )
+from fastlsq._numbers import Array
 from fastlsq._problems import arrange
 from fastlsq._solution import Solution
 from fastlsq._stacked import invert_stack, real_form, solve_stack

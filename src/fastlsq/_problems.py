@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastlsq._entry.many import Fits
-from fastlsq._intake import Array, Data, check_indexes, check_rows
+from fastlsq._intake import Data, check_indexes, check_rows
+from fastlsq._numbers import Array
 
 
 @dataclass(slots=True)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastlsq._errors import to_single
-from fastlsq._intake import Array, Data
+from fastlsq._intake import Data
+from fastlsq._numbers import Array
 from fastlsq._problems import arrange
 from fastlsq._solution import Solution
 from fastlsq._stored import freeze

@@ -16,9 +16,10 @@ from fastlsq._entry.many import Fits
 from fastlsq._entry.spread import spread
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Array, take
+from fastlsq._intake import take
 from fastlsq._linalg import real_targets
 from fastlsq._local.smoother import Rows, Rule, Smoother
+from fastlsq._numbers import Array
 from fastlsq._options import whole_number
 from fastlsq._regression.api import MAX_DEGREE
 

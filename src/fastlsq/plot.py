@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlsq._intake import Array, Data, check_rows, is_sparse, select_columns, take
+from fastlsq._frames import select_columns
+from fastlsq._intake import Data, check_rows, is_sparse, take
 from fastlsq._local.result import LocalFit
+from fastlsq._numbers import Array
 from fastlsq._regression.fit import Fit
 
 if TYPE_CHECKING:

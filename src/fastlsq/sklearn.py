@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlsq._errors import RankWarning
-from fastlsq._intake import Array
 from fastlsq._local.api import Kernel, local_regression
+from fastlsq._numbers import Array
 from fastlsq._regression.api import regress
 from fastlsq._workers import allowed_workers
 

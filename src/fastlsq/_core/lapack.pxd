@@ -14,6 +14,7 @@ cdef void multiply(double alpha, Matrix a, char op_a, Matrix b, char op_b, doubl
 cdef void gram_of_rows(Matrix a, Matrix c) noexcept nogil
 cdef void solve_upper(char op, Matrix triangle, Matrix b) noexcept nogil
 cdef bint cholesky_upper(Matrix a) noexcept nogil
+cdef Status semidefinite_root(Matrix a, Matrix root, Arena* arena) noexcept nogil
 cdef void invert_upper(Matrix a) noexcept nogil
 cdef void eliminate_first_column(Matrix a, double* work) noexcept nogil
 cdef Py_ssize_t stacked_qr_work(Py_ssize_t width) noexcept nogil
@@ -47,3 +48,12 @@ cdef inline void copy(Matrix source, Matrix target) noexcept nogil:
     for j in range(source.columns):
         for i in range(source.rows):
             at(target, i, j)[0] = at(source, i, j)[0]
+
+
+cdef inline bint all_finite(Matrix a) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef bint finite = True
+    for j in range(a.columns):
+        for i in range(a.rows):
+            finite &= at(a, i, j)[0] * 0 == 0
+    return finite

@@ -5,9 +5,10 @@ infinity and print on a NaN.
 """
 
 from blas_int cimport blas_int
+from libc.math cimport sqrt
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport (
-    dgels, dgeqp3, dgesdd, dlarf, dlarfg, dormqr, dpotrf, dtpmqrt, dtpqrt, dtrtri,
+    dgels, dgeqp3, dgesdd, dlarf, dlarfg, dormqr, dpotrf, dpstrf, dtpmqrt, dtpqrt, dtrtri,
 )
 
 from fastlsq._core.arena cimport rewind, take
@@ -92,6 +93,31 @@ cdef bint cholesky_upper(Matrix a) noexcept nogil:
     cdef blas_int info = 0
     dpotrf("U", &sa.rows, a.data, &sa.ld, &info)
     return info == 0
+
+
+cdef Status semidefinite_root(Matrix a, Matrix root, Arena* arena) noexcept nogil:
+    """root root' = a, by pivoted Cholesky, which stops where only rounding is left of a."""
+    cdef Arena mark = arena[0]
+    cdef Py_ssize_t i, j, n = a.rows
+    cdef Matrix scaled = view(take(arena, n * n), n, n, n)
+    cdef double* lengths = take(arena, 3 * n)
+    cdef blas_int* pivots = <blas_int*>take(arena, n)
+    cdef Shape shape = _shape(scaled)
+    cdef blas_int info = 0, rank = 0
+    cdef double tolerance = -1  # n eps
+    if arena.failed:
+        return NO_MEMORY
+    for j in range(n):
+        lengths[j] = sqrt(at(a, j, j)[0]) if at(a, j, j)[0] > 0 else 1
+        for i in range(j + 1):
+            at(scaled, j, i)[0] = at(a, i, j)[0] / lengths[i] / lengths[j]
+    dpstrf("L", &shape.rows, scaled.data, &shape.ld, pivots, &rank, &tolerance, lengths + n, &info)
+    for j in range(n):
+        for i in range(n):
+            at(root, pivots[i] - 1, j)[0] = (at(scaled, i, j)[0] * lengths[pivots[i] - 1]
+                                             if j <= i and j < rank else 0)
+    rewind(arena, mark)
+    return OK
 
 
 cdef void invert_upper(Matrix a) noexcept nogil:

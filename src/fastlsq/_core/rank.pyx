@@ -58,8 +58,8 @@ cdef void _rank_scales(const Solver* solver, Matrix reduced, double* factors,
         column = at(reduced, first, first + j)
         length = sqrt(dot(column, column, reduced.rows - first))
         if first and not table.polynomial:
-            mean = column[-1] + (reduced.data[0] * table.basis.shift[j] * inverse_length[j + 1]
-                                 / inverse_length[0])
+            mean = at(reduced, 0, 1 + j)[0] + (reduced.data[0] * table.basis.shift[j]
+                                               * inverse_length[j + 1] / inverse_length[0])
         factors[j] = 1
         means[j] = 0  # the intercept absorbs a constant column, and stays identified
         # Chebyshev columns are not shifted, so the centred part of one may be only rounding.

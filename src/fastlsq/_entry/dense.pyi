@@ -1,6 +1,6 @@
 from typing import Any, final
 
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 from fastlsq._solution import Solution
 
 def lstsq(

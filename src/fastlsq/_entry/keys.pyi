@@ -1,6 +1,6 @@
 from typing import Any
 
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 
 def number_words(keys: Array) -> tuple[Array, Array]: ...
 def number_objects(keys: list[Any]) -> tuple[Array, Array]: ...

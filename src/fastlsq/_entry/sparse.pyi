@@ -1,6 +1,6 @@
 from typing import final
 
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 
 @final
 class Rows:

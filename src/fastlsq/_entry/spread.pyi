@@ -1,5 +1,6 @@
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 
+def sandwich_root(meat: Array, root: Array) -> Array: ...
 def spread(
     arrays: dict[str, Array], root: Array, intercept: bool, classical: bool, whole: bool
 ) -> Array: ...

@@ -5,7 +5,10 @@ from libc.math cimport NAN, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from fastlsq._entry.call cimport doubles, frozen, new_array
+from fastlsq._core.lapack cimport Matrix, all_finite, multiply, semidefinite_root, view
+from fastlsq._core.pool cimport Job
+from fastlsq._core.status cimport AUTO
+from fastlsq._entry.call cimport STACK_BYTES, check, doubles, end_job, frozen, new_array, start_job
 from fastlsq._kernels.small cimport chebyshev_to_powers, dot
 
 cnp.import_array()
@@ -60,6 +63,37 @@ cdef inline double _length(const double* column, Py_ssize_t count,
     for i in range(count):
         square += (column[i * stride] * inverse) * (column[i * stride] * inverse)
     return size * sqrt(square)
+
+
+def sandwich_root(cnp.ndarray meat, cnp.ndarray root):
+    """For each fit, rows whose outer products sum to P meat P'. `root` holds each design's P'."""
+    cdef char[STACK_BYTES] buffer
+    cdef int last = cnp.PyArray_NDIM(meat) - 1
+    cdef Py_ssize_t fit, i, rank = cnp.PyArray_DIM(meat, last)
+    cdef Py_ssize_t n = cnp.PyArray_DIM(root, cnp.PyArray_NDIM(root) - 1)
+    cdef cnp.npy_intp[40] dims
+    for i in range(last):
+        dims[i] = cnp.PyArray_DIM(meat, i)
+    dims[last] = n
+    result, memory = cnp.PyArray_EMPTY(last + 1, dims, cnp.NPY_FLOAT64, 0), new_array(2, rank, rank)
+    cdef Py_ssize_t fits = cnp.PyArray_SIZE(result) // max(rank * n, 1)
+    cdef Py_ssize_t targets = cnp.PyArray_SIZE(result) // max(cnp.PyArray_SIZE(root), 1)
+    cdef Matrix middle, out, half = view(doubles(memory), rank, rank, rank)
+    cdef Job job = start_job(buffer, STACK_BYTES, 1, 0)
+    try:
+        for fit in range(fits):
+            middle = view(doubles(meat) + fit * rank * rank, rank, rank, rank)
+            out = view(doubles(result) + fit * rank * n, n, rank, n)
+            if all_finite(middle):
+                check(semidefinite_root(middle, half, &job.arena), AUTO)
+                multiply(1, view(doubles(root) + fit // targets * rank * n, n, rank, n), b"N",
+                         half, b"N", 0, out)
+            else:
+                for i in range(rank * n):
+                    out.data[i] = NAN
+    finally:
+        end_job(&job)
+    return result
 
 
 def spread(dict arrays, cnp.ndarray root, bint intercept, bint classical, bint whole):

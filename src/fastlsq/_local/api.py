@@ -8,10 +8,11 @@ import numpy as np
 from fastlsq._entry.call import check_options
 from fastlsq._entry.local import KERNELS
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Array, Missing, check_rows, take, take_row_weights
+from fastlsq._intake import Missing, check_rows, take, take_row_weights
 from fastlsq._local.bandwidth import cross_validate
 from fastlsq._local.result import LocalFit, group_series
 from fastlsq._local.smoother import Rule, safe_unit
+from fastlsq._numbers import Array
 from fastlsq._options import positive_number, whole_number
 from fastlsq._stored import freeze
 

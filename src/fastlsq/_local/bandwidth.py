@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fastlsq._entry.local import Curve
-from fastlsq._intake import Array
 from fastlsq._local.smoother import Rows, Rule, Smoother
+from fastlsq._numbers import Array
 
 _STEP = math.log(1.6)  # of the coarse scan
 _REFINEMENTS = 6  # halvings of the step: the answer is within 1% of a minimum

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlsq._inference import bounds
-from fastlsq._intake import Array, take_points
+from fastlsq._intake import take_points
 from fastlsq._local.smoother import Rows, Rule, Smoother
+from fastlsq._numbers import Array
 from fastlsq._stored import Stored, freeze
 
 

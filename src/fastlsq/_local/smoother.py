@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlsq._entry.local import Curve, Sites, find_ties, spatial_order
 from fastlsq._errors import check_range
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 
 _EPSILON = float(np.finfo(float).eps)
 

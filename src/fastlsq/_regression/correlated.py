@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Array, take
+from fastlsq._intake import take
+from fastlsq._numbers import Array
 from fastlsq._problems import Problems
 from fastlsq._regression.estimate import Arrays, Model, join, members, open_fits
 

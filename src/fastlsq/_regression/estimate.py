@@ -9,7 +9,8 @@ import numpy as np
 
 from fastlsq._entry.many import COVARIANCES
 from fastlsq._errors import RankWarning
-from fastlsq._intake import Array, Data
+from fastlsq._intake import Data
+from fastlsq._numbers import Array
 from fastlsq._problems import Problems
 from fastlsq._regression.fit import Fit
 from fastlsq._regression.polynomial import PolynomialFit

@@ -7,9 +7,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from fastlsq._entry.spread import spread
+from fastlsq._entry.spread import sandwich_root, spread
 from fastlsq._inference import bounds, two_sided_p
-from fastlsq._intake import Array, check_indexes, index_of, is_sparse, take_points
+from fastlsq._intake import check_indexes, index_of, is_sparse, take_points
+from fastlsq._numbers import Array
 from fastlsq._regression.gram import root_from_gram
 from fastlsq._regression.keys import positions_of
 from fastlsq._regression.report import Summary, summarise, to_frame
@@ -214,16 +215,10 @@ class Fit(Stored):
         if kind == "cluster":
             count = np.where(self._get("clusters") > 1, self._get("clusters"), np.nan)
             factor = count / (count - 1) * (self.nobs - 1)
-        root = (
-            self._get("root")
-            * np.sqrt(factor / self._freedom + 0 * self._get("rss"))[..., None, None]
-        )
-        if kind == "classical":
-            return root
-        meat = self._get("meat")
-        values, vectors = np.linalg.eigh(np.nan_to_num(meat))
-        values = np.maximum(values, 0) + 0 * meat.sum(axis=-1)
-        return (vectors * np.sqrt(values)[..., None, :]).swapaxes(-1, -2) @ root
+        root = self._get("root")
+        if kind != "classical":
+            root = sandwich_root(*(np.ascontiguousarray(self._arrays[n]) for n in ("meat", "root")))
+        return root * np.sqrt(factor / self._freedom + 0 * self._get("rss"))[..., None, None]
 
     @cached_property
     def _with_root(self) -> "Fit":

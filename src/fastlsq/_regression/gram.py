@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 
 MOST_COLUMNS = 12_000  # the root takes 1.2 GB
 _LARGEST_INFLATION = 1e10  # the covariance then keeps six digits

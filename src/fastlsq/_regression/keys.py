@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlsq._entry.keys import number_objects, number_words, renumber_rows, sort_rows
-from fastlsq._intake import Array, Data, as_frame, is_null
+from fastlsq._frames import as_frame
+from fastlsq._intake import Data
+from fastlsq._numbers import Array, is_null
 from fastlsq._stored import freeze
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._intake import Array, take_points
+from fastlsq._intake import take_points
+from fastlsq._numbers import Array
 from fastlsq._regression.fit import Fit
 from fastlsq._stored import freeze
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastlsq._entry import dense
 from fastlsq._entry.sparse import count_sketch_rows
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 from fastlsq._sparse.system import System, Unconverged, lengths
 
 # Factors are of A'A - SHIFT I, which exists for a deficient A and whose pivots' signs count the

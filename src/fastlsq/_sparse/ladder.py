@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastlsq._entry import dense
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 from fastlsq._sparse.inverses import ALPHAS, ConjugateGradients, Pivoted, Sketched, Symmetric
 from fastlsq._sparse.system import BACKWARD_ERROR, EPSILON, Inverse, System, Unconverged, lengths
 

@@ -11,7 +11,8 @@ from fastlsq._entry.call import check_options
 from fastlsq._entry.many import Fits
 from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Array, Data, check_axes, check_rows, take, take_row_weights
+from fastlsq._intake import Data, check_axes, check_rows, take, take_row_weights
+from fastlsq._numbers import Array
 from fastlsq._solution import Solution
 from fastlsq._sparse.ladder import METHODS, Answer, solve_system
 from fastlsq._sparse.system import EPSILON, System, Unconverged

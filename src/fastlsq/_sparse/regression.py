@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from fastlsq._entry.call import check_options
-from fastlsq._intake import Array, Data, check_indexes, check_rows, take, take_weights
+from fastlsq._intake import Data, check_indexes, check_rows, take, take_weights
+from fastlsq._numbers import Array
 from fastlsq._regression.estimate import SPANS_ONES, Arrays, Model, conclude, join
 from fastlsq._regression.fit import PER_TARGET, Fit
 from fastlsq._regression.gram import root_from_gram

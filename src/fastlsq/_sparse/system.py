@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastlsq._entry.sparse import Rows
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 
 EPSILON = float(np.finfo(float).eps)
 _MOST_ROUNDS = 30

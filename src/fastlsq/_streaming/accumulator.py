@@ -13,15 +13,8 @@ from fastlsq._entry.call import check_options
 from fastlsq._entry.many import Fits
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import (
-    Data,
-    Missing,
-    check_axes,
-    is_named_row,
-    select_columns,
-    take,
-    take_row_weights,
-)
+from fastlsq._frames import select_columns
+from fastlsq._intake import Data, Missing, check_axes, is_named_row, take, take_row_weights
 from fastlsq._regression.estimate import SPANS_ONES, conclude, describe
 from fastlsq._regression.fit import Fit
 from fastlsq._solution import Solution

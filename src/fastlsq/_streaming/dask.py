@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastlsq._errors import to_single
-from fastlsq._intake import Missing, as_frame, is_sparse
+from fastlsq._frames import as_frame
+from fastlsq._intake import Missing, is_sparse
 from fastlsq._regression.fit import Fit
 from fastlsq._solution import Solution
 from fastlsq._stored import freeze

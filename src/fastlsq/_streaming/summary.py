@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlsq._entry.many import Fits
 from fastlsq._errors import check_range
-from fastlsq._intake import Array
+from fastlsq._numbers import Array
 
 
 class Summary(NamedTuple):
