@@ -68,14 +68,7 @@ def is_dask(source: Any) -> bool:
 
 def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = False) -> Data:
     """Read one argument. With `times`, dates and durations are accepted, as seconds."""
-    if readable(source):
-        return Data(name, source, source.shape)
-    if (
-        complex_ok
-        and type(source) is np.ndarray
-        and source.dtype == complex
-        and source.flags.aligned
-    ):
+    if readable(source, complex_ok):
         return Data(name, source, source.shape)
     if is_sparse(source) or is_dask(source):
         kind = "a sparse matrix" if is_sparse(source) else "a Dask collection"

@@ -101,15 +101,16 @@ def lstsq(
         if problems.strides is not None:
             return solve_stack(design, targets, row_weights, ridge, method, rcond, missing, workers)
         if design.is_complex and method in ("sketch", "sketch_only"):  # it reads real rows only
-            right = np.concatenate(real_targets(True, targets, missing == "drop"))
+            right = readable_targets(True, targets, missing == "drop")
+            right = np.concatenate([right.real, right.imag])
             w = None if problems.weights is None else np.tile(problems.weights, 2)
             options = w, ridge, method, rcond, missing, workers, *_result_form(design, targets)
             real = dense.lstsq(real_form(design.array()), right, *options)
             x = freeze(real.x[: design.shape[1]] + 1j * real.x[design.shape[1] :])
             return replace(real, x=x, rank=(real.rank + 1) // 2)
         real = dense.lstsq(
-            real_design(design),
-            real_targets(design.is_complex, targets, missing == "drop"),
+            readable_design(design),
+            readable_targets(design.is_complex, targets, missing == "drop"),
             *(problems.weights, ridge, method, rcond, missing, workers),
             *_result_form(design, targets),
         )
@@ -135,22 +136,19 @@ def _take_targets(b: Any, design: Data) -> Data:
     return targets
 
 
-def _halves(values: Array) -> tuple[Array, Array]:
-    return values.real, values.imag
-
-
-def real_targets(design_is_complex: bool, targets: Data, drop: bool = False) -> Any:
-    """The right-hand sides in the form that the real solver takes."""
+def readable_targets(design_is_complex: bool, targets: Data, drop: bool = False) -> Any:
+    """The right-hand sides in the form that the solver takes."""
     if not (design_is_complex or targets.is_complex):
         return targets.values
     values = targets.array()
+    values = values.astype(np.promote_types(values.dtype, "F"), copy=False)
     if drop:  # a gap in either part must drop the whole row
         values = np.where(np.isfinite(values), values, complex(np.nan, np.nan))
-    return _halves(values) if design_is_complex else list(_halves(values))
+    return values
 
 
-def real_design(design: Data) -> Any:
-    return _halves(design.array()) if design.is_complex else design.values
+def readable_design(design: Data) -> Any:
+    return design.array() if design.is_complex else design.values
 
 
 def _joined(real: Solution, targets: Data) -> Solution:
@@ -200,7 +198,9 @@ class Factorization:
                 np.hstack([weighted, np.sqrt(ridge) * np.eye(rows)]), "A", complex_ok=True
             )
             weights, ridge = None, 0.0
-        self._factored = dense.Factored(real_design(design), weights, ridge, method, None, False)
+        self._factored = dense.Factored(
+            readable_design(design), weights, ridge, method, None, False
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -226,7 +226,7 @@ class Factorization:
             with np.errstate(invalid="ignore"):
                 targets = Data("b", (given.array().T * self._row_roots).T, given.shape)
         try:
-            real = self._factored.solve(real_targets(is_complex, targets), *form)
+            real = self._factored.solve(readable_targets(is_complex, targets), *form)
         except BadValueError:
             raise explain_bad_value(given, missing=None) from None
         solution = _joined(real, targets)
@@ -313,12 +313,14 @@ def pinv(A: Any, *, rcond: float | None = None) -> Array:
         elif rows < columns:
             identity = np.eye(rows * (1 + design.is_complex), rows)
             options = None, 0.0, "auto", rcond, "raise", None, False, False
-            inverse = dense.lstsq(matrix, identity, *options).x.copy()
+            inverse = dense.lstsq(matrix, identity, *options).x
+            inverse.setflags(write=True)
         else:
             inverse = dense.Factored(matrix, None, 0.0, "auto", rcond, True).inverse()
     except BadValueError:
         raise explain_bad_value(design, missing=None, stack_axes=design.ndim - 2) from None
-    check_range([inverse.min(initial=0), inverse.max(initial=0)], "the pseudoinverse's entries")
+    if design.ndim > 2 or rows >= columns:  # a solve checks its own
+        check_range([inverse.min(initial=0), inverse.max(initial=0)], "the pseudoinverse's entries")
     if design.is_single:
         inverse = to_single(inverse)
     if design.is_complex:

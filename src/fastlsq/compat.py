@@ -16,8 +16,8 @@ from fastlsq._entry.many import Fits
 from fastlsq._entry.spread import spread
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import take
-from fastlsq._linalg import real_targets
+from fastlsq._intake import Data, take
+from fastlsq._linalg import readable_targets
 from fastlsq._local.smoother import Rows, Rule, Smoother
 from fastlsq._numbers import Array
 from fastlsq._options import whole_number
@@ -29,6 +29,18 @@ __all__ = ["lowess", "lstsq", "polyfit"]
 def _by_position(source: Any, name: str) -> Array:
     """The originals pair rows by position, whatever their index."""
     return take(source, name, complex_ok=True).array()
+
+
+def _take_system(a: Any, b: Any) -> tuple[Data, Data]:
+    A, B = take(a, "a", complex_ok=True), take(b, "b", complex_ok=True)
+    if A.ndim != 2 or B.ndim not in (1, 2):
+        axes = B.ndim if A.ndim == 2 else A.ndim
+        raise LinAlgError(f"{axes}-dimensional array given. Array must be two-dimensional")
+    if A.shape[0] != B.shape[0]:
+        raise LinAlgError(
+            f"Incompatible dimensions: a has {A.shape[0]} rows, and b has {B.shape[0]}"
+        )
+    return A, B
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, Any]:
@@ -57,34 +69,20 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     >>> x, residuals
     (array([-0.5,  1.5]), array([1.5]))
     """
-    A, B = take(a, "a", complex_ok=True), take(b, "b", complex_ok=True)
-    if A.ndim != 2 or B.ndim not in (1, 2):
-        axes = B.ndim if A.ndim == 2 else A.ndim
-        raise LinAlgError(f"{axes}-dimensional array given. Array must be two-dimensional")
-    m, n = A.shape
-    if m != B.shape[0]:
-        raise LinAlgError(f"Incompatible dimensions: a has {m} rows, and b has {B.shape[0]}")
-    is_complex = A.is_complex or B.is_complex
-    matrix: Any = A.values
-    right = B.values
-    if is_complex:
-        matrix, right = (A.array().real, A.array().imag), real_targets(True, B)
+    A, B = a, b
     try:
-        if m >= n:
-            x, rss, rank, s = dense.lstsq_with_spectrum(matrix, right, rcond, B.ndim == 1)
-        else:
-            options = None, 0.0, "auto", rcond, "raise", None, B.ndim == 1, False
-            solution = dense.lstsq(matrix, right, *options)
-            x, rss, rank = solution.x.copy(), np.empty(0), solution.rank
-            tall = A.array().T
-            sides = [(v.real, v.imag) if is_complex else v for v in (tall, tall[:, :0])]
-            s = dense.lstsq_with_spectrum(sides[0], sides[1], None, False)[3]
+        result = dense.lstsq_with_spectrum(a, b, rcond)
+        if result is None:
+            sides = _take_system(a, b)
+            A, B = arrays = [side.array() for side in sides]
+            if any(side.is_complex for side in sides):
+                arrays = [readable_targets(True, side) for side in sides]
+            result = dense.lstsq_with_spectrum(arrays[0], arrays[1], rcond)
     except BadValueError:
-        raise LinAlgError(*explain_bad_value(A, B, missing=None).args) from None
-    if rank != n or m <= n:
-        rss = rss[:0]
-    if A.is_single and B.is_single:
-        x, rss, s = x.astype("F" if is_complex else "f"), rss.astype("f"), s.astype("f")
+        raise LinAlgError(*explain_bad_value(*_take_system(a, b), missing=None).args) from None
+    x, rss, rank, s = result
+    if A.dtype.char in "fF" and B.dtype.char in "fF":
+        x, rss, s = x.astype("F" if x.dtype.kind == "c" else "f"), rss.astype("f"), s.astype("f")
     if type(b) is not np.ndarray and isinstance(b, np.ndarray):
         x, rss = b.__array_wrap__(x), b.__array_wrap__(rss)
     return x, rss, np.int32(rank), s

@@ -1,7 +1,7 @@
 # Modules by layer. Each layer imports only from those before it.
 vector_modules = [  # built once per instruction set
   'tiles', 'products', 'compensated', 'proxies', 'neighbours', 'direct', 'batches', 'lanes',
-  'stacks', 'windows', 'embedding',
+  'stacks', 'windows', 'embedding', 'triangles',
 ]
 modules = {
   '_kernels': ['cpu'],

@@ -214,7 +214,12 @@ cdef bint to_coefficients(const Table* table, Py_ssize_t target, const double* z
     cdef Py_ssize_t i, j, n = table.n, column = table.predictors + target
     cdef Twofold value
     cdef int exponent
-    cdef double probe = 0
+    cdef bint finite = True
+    if basis.identity and not (table.polynomial or table.intercept):
+        for i in range(n):
+            coefficients[i * stride] = z[i] + z_low[i]
+            finite &= fabs(z[i] + z_low[i]) < INFINITY
+        return finite
     for i in range(n):
         value = twofold(z[i], z_low[i])
         if table.polynomial:
@@ -236,8 +241,8 @@ cdef bint to_coefficients(const Table* table, Py_ssize_t target, const double* z
                 exponent += _exponent(basis.scale[i - table.intercept]) - 1
             if exponent != 0:
                 coefficients[i * stride] = ldexp(coefficients[i * stride], exponent)
-        probe += coefficients[i * stride] * 0
-    return probe == 0
+        finite &= fabs(coefficients[i * stride]) < INFINITY
+    return finite
 
 
 cdef void coefficient_errors(const Table* table, double* errors) noexcept nogil:

@@ -14,6 +14,7 @@ from scipy.linalg.cython_lapack cimport (
 from fastlsq._core.arena cimport rewind, take
 from fastlsq._core.status cimport DEFICIENT, NO_CONVERGENCE, NO_MEMORY, OK, TOO_LARGE
 from fastlsq._kernels.small cimport back_substitute, forward_substitute
+from fastlsq._kernels.triangles cimport SUBSTITUTION_ORDER, reflect_with_pivots, substitute_columns
 
 cdef struct Shape:
     blas_int rows
@@ -23,10 +24,10 @@ cdef struct Shape:
 cdef enum:
     PANEL = 32  # LAPACK's own block size for QR
     TINY_PRODUCT = 512  # multiply-adds; concurrent calls this small would queue on BLAS's lock
-    # OpenBLAS wakes its threads for even a small triangular solve, which on a busy machine takes
-    # milliseconds. Up to this order, and n² k, plain loops do it.
-    SMALL_ORDER = 128
-    SMALL_SOLVE = 100000
+    # Up to these sizes our own kernels, on one thread, were measured ahead of OpenBLAS on two.
+    OWN_SOLVE_WORK = 1 << 27  # n² k
+    OWN_PIVOTING_DOUBLES = 1 << 19
+    FEW_COLUMNS = 2  # too few to fill vector lanes
 
 
 cdef bint fits(Py_ssize_t size) noexcept nogil:
@@ -74,18 +75,23 @@ cdef void solve_upper(char op, Matrix triangle, Matrix b) noexcept nogil:
     """b = inverse(op(triangle)) b."""
     cdef Shape st = _shape(triangle), sb = _shape(b)
     cdef double one = 1
-    cdef double[SMALL_ORDER] inverse_pivot
+    cdef double[SUBSTITUTION_ORDER] inverse_pivot
     cdef Py_ssize_t j, n = triangle.rows
-    if n <= SMALL_ORDER and <double>n * n * b.columns <= SMALL_SOLVE:
-        for j in range(n):
-            inverse_pivot[j] = 1 / at(triangle, j, j)[0]
-        for j in range(b.columns):
-            if op == b"T":
-                forward_substitute(triangle.data, n, triangle.ld, inverse_pivot, at(b, 0, j))
-            else:
-                back_substitute(triangle.data, n, triangle.ld, inverse_pivot, at(b, 0, j))
+    if n > SUBSTITUTION_ORDER or <double>n * n * b.columns > OWN_SOLVE_WORK:
+        dtrsm("L", "U", &op, "N", &sb.rows, &sb.columns, &one, triangle.data, &st.ld, b.data,
+              &sb.ld)
         return
-    dtrsm("L", "U", &op, "N", &sb.rows, &sb.columns, &one, triangle.data, &st.ld, b.data, &sb.ld)
+    for j in range(n):
+        inverse_pivot[j] = 1 / at(triangle, j, j)[0]
+    if b.columns > FEW_COLUMNS and n > 0:
+        substitute_columns(triangle.data, n, triangle.ld, inverse_pivot, op == b"T", b.data,
+                           b.columns, b.ld)
+        return
+    for j in range(b.columns):
+        if op == b"T":
+            forward_substitute(triangle.data, n, triangle.ld, inverse_pivot, at(b, 0, j))
+        else:
+            back_substitute(triangle.data, n, triangle.ld, inverse_pivot, at(b, 0, j))
 
 
 cdef bint cholesky_upper(Matrix a) noexcept nogil:
@@ -161,18 +167,22 @@ cdef Status pivoted_qr(Matrix a, Matrix b, Py_ssize_t* order, Arena* arena) noex
     cdef blas_int info = 0, work_size = <blas_int>size
     if not fits(size):
         return TOO_LARGE
-    cdef double* work = take(arena, size)
+    cdef bint own = a.rows * (a.columns + b.columns) <= OWN_PIVOTING_DOUBLES
+    cdef double* work = take(arena, a.columns if own else size)
     cdef double* tau = take(arena, a.rows)
     cdef blas_int* pivots = <blas_int*>take(arena, a.columns)
     if arena.failed:
         return NO_MEMORY
-    for j in range(a.columns):
-        pivots[j] = 0
-    dgeqp3(&sa.rows, &sa.columns, a.data, &sa.ld, pivots, tau, work, &work_size, &info)
-    dormqr("L", "T", &sb.rows, &sb.columns, &sa.rows, a.data, &sa.ld, tau, b.data, &sb.ld, work,
-           &work_size, &info)
-    for j in range(a.columns):
-        order[j] = pivots[j] - 1
+    if own:
+        reflect_with_pivots(a.data, a.rows, a.columns, a.ld, b.data, b.columns, b.ld, order, work)
+    else:
+        for j in range(a.columns):
+            pivots[j] = 0
+        dgeqp3(&sa.rows, &sa.columns, a.data, &sa.ld, pivots, tau, work, &work_size, &info)
+        dormqr("L", "T", &sb.rows, &sb.columns, &sa.rows, a.data, &sa.ld, tau, b.data, &sb.ld,
+               work, &work_size, &info)
+        for j in range(a.columns):
+            order[j] = pivots[j] - 1
     rewind(arena, mark)
     return OK
 

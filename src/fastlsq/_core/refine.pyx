@@ -32,6 +32,11 @@ cdef enum:
 # Once a pass is being paid for, go on until the error is this share of the promised one.
 cdef double MARGIN = 1e-2
 
+cdef enum Need:
+    NOTHING
+    RESIDUAL_SUM  # the solution will do, and the residuals are far above their rounding
+    CORRECTION
+
 cdef struct Pass:
     # Its state is the residual sums, then the gradients, then their low parts.
     Matrix z
@@ -146,26 +151,31 @@ cdef bint _each_meets_promise(const Solver* solver, Py_ssize_t t, double error,
     return True
 
 
-cdef bint _needs_pass(const Solver* solver, Py_ssize_t t, Origin origin, bint compensated,
-                      double* scratch) noexcept nogil:
+cdef Need _need(const Solver* solver, Py_ssize_t t, Origin origin, bint compensated,
+                double* scratch) noexcept nogil:
     cdef double error, size = solver.size[t], inflation = solver.factor.inflation
+    cdef Need if_accurate = NOTHING
     if size == 0:
-        return False
+        return NOTHING
     if origin == TRUNCATED:
-        return True
+        return CORRECTION
     if ((origin == NORMAL_EQUATIONS or solver.table.ridge > 0)
             and solver.rss[t] < rss_floor(size)):
-        return True
+        # From the residuals themselves, the sum's relative error is ROUNDING sqrt(size / rss).
+        if solver.rss[t] < rss_floor(rss_floor(size)) or origin != NORMAL_EQUATIONS:
+            return CORRECTION
+        if_accurate = RESIDUAL_SUM
     if origin == NORMAL_EQUATIONS:
         error = normal_equations_error(size, inflation)
     elif compensated:
         error = ROUNDING * ROUNDING * (size + inflation * solver.rss[t])
     else:
-        return False
-    if inflation <= HARMLESS_INFLATION:
-        return (solver.options.every_coefficient
-                and not _each_meets_promise(solver, t, error, scratch))
-    return not _meets_promise(solver, t, error, scratch)
+        return NOTHING
+    if inflation > HARMLESS_INFLATION:
+        return if_accurate if _meets_promise(solver, t, error, scratch) else CORRECTION
+    if solver.options.every_coefficient and not _each_meets_promise(solver, t, error, scratch):
+        return CORRECTION
+    return if_accurate
 
 
 cdef bint _has_converged(const Solver* solver, Py_ssize_t t, double step, double contraction,
@@ -248,7 +258,7 @@ cdef Status polish(Solver* solver, Origin origin) noexcept nogil:
     cdef Py_ssize_t j, t, n = solver.z.rows, k = solver.z.columns
     cdef bint compensated = (k <= FEW_TARGETS or solver.options.every_coefficient or (
         origin == NORMAL_EQUATIONS and factor.inflation > REFINABLE_INFLATION))
-    cdef bint wanted = False
+    cdef Need need, most = NOTHING
     cdef double* previous = take_zeros(&solver.job.arena, k)
     cdef double* scratch = take(&solver.job.arena, 2 * n)
     cdef double* z
@@ -263,11 +273,12 @@ cdef Status polish(Solver* solver, Origin origin) noexcept nogil:
             z[j] *= factor.inverse_length[j]
         if solver.table.ridge > 0:
             solver.rss[t] = max(solver.rss[t] - _penalty(solver, t, scratch), 0)
-        if solver.refinable and _needs_pass(solver, t, origin, compensated, scratch):
+        need = _need(solver, t, origin, compensated, scratch) if solver.refinable else NOTHING
+        if need != NOTHING:
             previous[t] = INFINITY
-            wanted = True
-    if wanted:
-        status = _refine(solver, origin, compensated, previous, scratch)
+            most = max(most, need)
+    if most != NOTHING:
+        status = _refine(solver, origin, compensated and most == CORRECTION, previous, scratch)
     rewind(&solver.job.arena, mark)
     return status
 

@@ -22,6 +22,7 @@ cdef struct Solver:
     bint rescaled  # the input has been surveyed, and has its scales
     Reduction reduction
     Factor factor
+    Factor row_factor  # of the rows, once a wide problem has been solved by Cholesky
     bint refinable  # the factor is good enough to solve for another b
     Py_ssize_t rank
     double kept

@@ -141,7 +141,7 @@ cdef Status solve_by_row_gram(Solver* solver, Matrix rows) noexcept nogil:
     _complete(solver, rows, dual)
     solver.factor.method = CHOLESKY
     solver.factor.cond = factor.cond
-    rewind(arena, mark)
+    solver.row_factor = factor
     return OK
 
 

@@ -19,12 +19,23 @@ cdef Job start_job(void* buffer, Py_ssize_t size, object workers, double work) e
 cdef double table_work(const Table* table) noexcept
 cdef void hire(Job* job, object workers, double work) except *
 cdef void end_job(Job* job) noexcept
-cdef bint is_readable(object array, int most_axes) noexcept
+cdef bint is_readable(object array, int most_axes, bint complex_ok) noexcept
+cdef bint is_ready(object X, int x_axes, object y, int y_axes, object weights,
+                   bint complex_ok) noexcept
 cdef Block array_block(cnp.ndarray array, int row_axis) noexcept
 cdef int point_table(Table* table, object predictors, object targets, object weights,
                      Job* job) except -1
 cdef cnp.ndarray new_array(int axes, Py_ssize_t first, Py_ssize_t second)
 cdef object frozen(cnp.ndarray array)
+
+
+cdef inline bint is_complex(object side) noexcept:
+    return cnp.PyArray_CheckExact(side) and cnp.PyArray_ISCOMPLEX(side)
+
+
+cdef inline bint is_single(object array) noexcept:
+    cdef int number = cnp.PyArray_TYPE(array)
+    return number == cnp.NPY_FLOAT32 or number == cnp.NPY_COMPLEX64
 
 
 cdef inline double* doubles(object array) noexcept:

@@ -9,7 +9,9 @@ from fastlsq._core.status cimport (
     CHOLESKY, DEFICIENT, ILL_CONDITIONED, INTERRUPTED, NEGATIVE_WEIGHT, NO_CONVERGENCE, NO_MEMORY,
     NOT_FINITE, OK, OUT_OF_RANGE, SKETCH, TOO_LARGE,
 )
-from fastlsq._kernels.table cimport FLOAT32, FLOAT64, INT32, INT64, UINT8, Dtype, start_table
+from fastlsq._kernels.table cimport (
+    FLOAT32, FLOAT64, INT32, INT64, UINT8, Dtype, item_size, start_table,
+)
 
 from numbers import Integral, Real
 
@@ -144,25 +146,36 @@ cdef void end_job(Job* job) noexcept:
 
 
 cdef inline int _dtype(cnp.ndarray array) noexcept:
+    """For complex numbers, that of their parts."""
     cdef int number = cnp.PyArray_TYPE(array)
-    if number == cnp.NPY_FLOAT64:
+    if number == cnp.NPY_FLOAT64 or number == cnp.NPY_COMPLEX128:
         return FLOAT64
-    if number == cnp.NPY_FLOAT32:
+    if number == cnp.NPY_FLOAT32 or number == cnp.NPY_COMPLEX64:
         return FLOAT32
     if cnp.PyTypeNum_ISSIGNED(number) and cnp.PyArray_ITEMSIZE(array) >= 4:
         return INT64 if cnp.PyArray_ITEMSIZE(array) == 8 else INT32
     return UINT8 if number == cnp.NPY_UINT8 or number == cnp.NPY_BOOL else -1
 
 
-cdef bint is_readable(object array, int most_axes) noexcept:
+cdef bint is_readable(object array, int most_axes, bint complex_ok) noexcept:
     """Whether the kernels can read this object as it is."""
     return (cnp.PyArray_CheckExact(array) and 1 <= cnp.PyArray_NDIM(array) <= most_axes
-            and _dtype(array) >= 0 and cnp.PyArray_ISBEHAVED_RO(array))
+            and _dtype(array) >= 0 and cnp.PyArray_ISBEHAVED_RO(array)
+            and (complex_ok or not cnp.PyArray_ISCOMPLEX(array)))
 
 
-def readable(array):
+def readable(array, bint complex_ok=False):
     """Whether the kernels can read this array in place."""
-    return is_readable(array, 64)
+    return is_readable(array, 64, complex_ok)
+
+
+cdef bint is_ready(object X, int x_axes, object y, int y_axes, object weights,
+                   bint complex_ok) noexcept:
+    """Whether these are the arrays of one problem, and need no intake."""
+    return (is_readable(X, x_axes, complex_ok) and is_readable(y, y_axes, complex_ok)
+            and is_complex(X) == is_complex(y) and cnp.PyArray_DIM(X, 0) == cnp.PyArray_DIM(y, 0)
+            and (weights is None or (is_readable(weights, 1, False)
+                                     and cnp.PyArray_DIM(weights, 0) == cnp.PyArray_DIM(y, 0))))
 
 
 cdef Block array_block(cnp.ndarray array, int row_axis) noexcept:
@@ -186,14 +199,19 @@ cdef Py_ssize_t _add_blocks(object arrays, Block* blocks, Py_ssize_t* count) exc
     cdef Block block
     cdef Block* last = NULL
     if cnp.PyArray_CheckExact(arrays):
-        blocks[count[0]] = array_block(arrays, 0)
+        block = blocks[count[0]] = array_block(arrays, 0)
         count[0] += 1
-        return blocks[count[0] - 1].columns
+        if not is_complex(arrays):
+            return block.columns
+        block.data += item_size(block.dtype)
+        blocks[count[0]] = block
+        count[0] += 1
+        return 2 * block.columns
     for array in arrays:
         block = array_block(array, 0)
         columns += block.columns
-        if (type(arrays) is list and last != NULL and block.columns == 1
-                and block.dtype == last.dtype and block.row_stride == last.row_stride):
+        if (last != NULL and block.columns == 1 and block.dtype == last.dtype
+                and block.row_stride == last.row_stride):
             if last.columns == 1:
                 last.column_stride = block.data - last.data
             if block.data == last.data + last.columns * last.column_stride:
@@ -206,12 +224,15 @@ cdef Py_ssize_t _add_blocks(object arrays, Block* blocks, Py_ssize_t* count) exc
 
 
 cdef inline Py_ssize_t _parts(object arrays) except -1:
-    return 1 if cnp.PyArray_CheckExact(arrays) else len(arrays)
+    return 1 + is_complex(arrays) if cnp.PyArray_CheckExact(arrays) else len(arrays)
 
 
 cdef int point_table(Table* table, object predictors, object targets, object weights,
                      Job* job) except -1:
-    """Each side is a readable array, a list of them side by side, or a (real, imaginary) tuple."""
+    """Each side is a readable array, or a list of real ones side by side.
+
+    Complex predictors need complex targets. For real ones, the targets' parts stand side by side.
+    """
     cdef Py_ssize_t n, k, count = 0, most = _parts(predictors) + _parts(targets)
     cdef Block* blocks = <Block*>take(&job.arena, (most + 2) * sizeof(Block) // sizeof(double))
     if job.arena.failed:
@@ -220,7 +241,7 @@ cdef int point_table(Table* table, object predictors, object targets, object wei
     k = _add_blocks(targets, blocks, &count)
     first = targets if cnp.PyArray_CheckExact(targets) else targets[0]
     start_table(table, cnp.PyArray_DIM(first, 0), n, k, blocks, count)
-    if type(predictors) is tuple:
+    if is_complex(predictors):
         blocks[5] = blocks[3]
         blocks[3] = blocks[1]
         blocks[4] = blocks[0]

@@ -26,9 +26,7 @@ def lstsq_if_ready(
     missing: str,
     workers: int | None,
 ) -> Solution | None: ...
-def lstsq_with_spectrum(
-    A: Any, b: Any, rcond: float | None, one_target: bool
-) -> tuple[Array, Array, int, Array]: ...
+def lstsq_with_spectrum(A: Any, b: Any, rcond: float | None) -> Any: ...
 
 @final
 class Factored:

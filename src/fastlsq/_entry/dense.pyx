@@ -4,26 +4,26 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.float cimport FLT_EPSILON, FLT_MAX
-from libc.math cimport fabs, isfinite
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from fastlsq._core.arena cimport take
+from fastlsq._core.factor cimport Factor
 from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution
-from fastlsq._core.lapack cimport Matrix, at, svd, view
+from fastlsq._core.lapack cimport Matrix, all_finite, at, svd, view
 from fastlsq._core.pool cimport Job
 from fastlsq._core.sketch cimport solve_or_sketch
 from fastlsq._core.solver cimport Solver
-from fastlsq._core.status cimport AUTO, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, Status
+from fastlsq._core.status cimport AUTO, CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, Status
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._entry.call cimport (
-    STACK_BYTES, check, doubles, end_job, frozen, hire, is_readable, method_name, new_array,
-    parse_missing, parse_options, parse_ridge, point_table, start_job, table_work, without_sketch,
+    STACK_BYTES, check, doubles, end_job, frozen, hire, is_complex, is_ready, is_single,
+    method_name, new_array, parse_missing, parse_options, parse_ridge, point_table, start_job,
+    table_work, without_sketch,
 )
 from fastlsq._kernels.products cimport subtract_products
 from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
-from fastlsq._kernels.table cimport WEIGHTED, Tile
-
-import numpy as np
+from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Tile
 
 from fastlsq._errors import to_single
 from fastlsq._solution import Solution
@@ -54,12 +54,14 @@ cdef inline Py_ssize_t _rank(const Solver* solver) noexcept:
 
 
 cdef cnp.ndarray _rounded(cnp.ndarray x):
-    """`to_single`, at a tenth of its cost where a real x fits."""
-    cdef Py_ssize_t i
-    cdef bint fits = not cnp.PyArray_ISCOMPLEX(x)
-    for i in range(cnp.PyArray_SIZE(x)):
-        fits &= fabs(doubles(x)[i]) <= FLT_MAX
-    return cnp.PyArray_Cast(x, cnp.NPY_FLOAT32) if fits else to_single(x)
+    """`to_single`, at a tenth of its cost where x fits."""
+    cdef Py_ssize_t i, beyond = 0, size = cnp.PyArray_SIZE(x) * (1 + is_complex(x))
+    cdef const double* values = doubles(x)
+    for i in range(size):
+        beyond += fabs(values[i]) > FLT_MAX
+    if beyond:
+        return to_single(x)
+    return cnp.PyArray_Cast(x, cnp.NPY_COMPLEX64 if is_complex(x) else cnp.NPY_FLOAT32)
 
 
 cdef object _solution(const Solver* solver, bint one_target, bint single):
@@ -109,62 +111,79 @@ cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_targ
 
 def lstsq_if_ready(A, b, weights, ridge, method, rcond, missing, workers):
     """Solve at once if the arguments are plain arrays that need no intake; otherwise None."""
-    if not (is_readable(A, 2) and is_readable(b, 2) and cnp.PyArray_NDIM(A) == 2
-            and cnp.PyArray_DIM(A, 0) == cnp.PyArray_DIM(b, 0)):
+    if not (is_ready(A, 2, b, 2, weights, True) and cnp.PyArray_NDIM(A) == 2):
         return None
-    if weights is not None and not (
-            is_readable(weights, 1) and cnp.PyArray_DIM(weights, 0) == cnp.PyArray_DIM(b, 0)):
-        return None
+    if is_complex(A) and (method != "auto" or parse_missing(missing)):
+        return None  # a sketch reads real rows only, and a gap must drop both halves
     if cnp.PyArray_NDIM(b) == 2 and parse_missing(missing):
         return None  # each column of b has its own gaps
     return lstsq(A, b, weights, ridge, method, rcond, missing, workers, cnp.PyArray_NDIM(b) == 1,
-                 cnp.PyArray_TYPE(A) == cnp.PyArray_TYPE(b) == cnp.NPY_FLOAT32)
+                 is_single(A) and is_single(b))
 
 
-cdef Status _spectrum(Solver* solver, double* values) noexcept nogil:
-    """The singular values of a tall design, from the triangle that its solve left behind."""
-    cdef Py_ssize_t i, j, n = solver.table.n
-    cdef Matrix triangle = solver.reduction.matrix, none = view(NULL, 0, 0, 1)
+cdef Status _spectrum(Solver* solver, const Factor* factor, Matrix triangle, const double* scales,
+                      double* values) noexcept nogil:
+    """The singular values of a design, from a triangle that its solve left behind."""
+    cdef Py_ssize_t i, j, n = triangle.rows
+    cdef Matrix none = view(NULL, 0, 0, 1)
     triangle.columns = n
     for j in range(n):
         for i in range(n):
-            at(triangle, i, j)[0] = (at(triangle, i, j)[0] / solver.factor.inverse_length[j]
-                                     / solver.table.basis.scale[j] if i <= j else 0)
-            if not isfinite(at(triangle, i, j)[0]):
-                return OVERFLOW
+            at(triangle, i, j)[0] = (at(triangle, i, j)[0] / factor.inverse_length[j]
+                                     / (1 if scales == NULL else scales[j]) if i <= j else 0)
+    if not all_finite(triangle):
+        return OVERFLOW
     return svd(triangle, values, none, none, &solver.job.arena) if n else OK
 
 
-def lstsq_with_spectrum(A, b, rcond, bint one_target):
-    """x, the residual sums, the rank and the singular values, for a tall A. All are writable."""
+def lstsq_with_spectrum(A, b, rcond):
+    """NumPy's x, residual sums, rank and singular values; None if the arrays need intake."""
+    if not (is_ready(A, 2, b, 2, None, True) and cnp.PyArray_NDIM(A) == 2):
+        return None
     cdef char[STACK_BYTES] buffer
     cdef Solver solver
     cdef Status status
     solver.options = parse_options("auto", rcond)
     solver.options.gram_limit = COVARIANCE_INFLATION
     cdef Job job = start_job(buffer, STACK_BYTES, None, 0)
+    cdef Py_ssize_t rows, n
     cdef double* spectrum
+    cdef bint known = True
     solver.job = &job
     try:
         point_table(&solver.table, A, b, None, &job)
         hire(&job, None, table_work(&solver.table))
-        rss, values = new_array(1, solver.table.targets, 0), new_array(1, solver.table.n, 0)
+        rows, n = solver.table.rows * (1 + is_complex(A)), solver.table.n
+        rss, values = new_array(1, solver.table.targets, 0), new_array(1, min(rows, n), 0)
         spectrum = doubles(values)
         with nogil:
             status = solve(&solver)
-            if status == OK:
-                status = _spectrum(&solver, spectrum)
+            if status == OK and rows >= n:
+                status = _spectrum(&solver, &solver.factor, solver.reduction.matrix,
+                                   solver.table.basis.scale, spectrum)
+            elif status == OK and rows > 0:
+                known = (solver.factor.method == CHOLESKY
+                         and solver.row_factor.inflation <= COVARIANCE_INFLATION)
+                if known:
+                    status = _spectrum(&solver, &solver.row_factor, solver.row_factor.triangle,
+                                       NULL, spectrum)
         check(status, AUTO)
-        if type(A) is tuple:
-            values = values[::2].copy()
-        return _write_x(&solver, one_target, doubles(rss)), rss, _rank(&solver), values
+        x = _write_x(&solver, cnp.PyArray_NDIM(b) == 1, doubles(rss))
     finally:
         end_job(&job)
+    if not known:
+        values = lstsq_with_spectrum(A.T, A.T[:, :0], None)[3]
+    elif is_complex(A):
+        values = values[::2].copy()
+    if not _rank(&solver) == len(x) < solver.table.rows:
+        rss = new_array(1, 0, 0)
+    return x, rss, _rank(&solver), values
 
 
 cdef struct Inverse:
     Matrix root
-    Matrix left  # the root in the caller's units
+    Matrix left  # its transpose, in the caller's units
+    bint triangular
     double* out  # n x m, row-major
 
 
@@ -175,12 +194,17 @@ cdef void _invert_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double*
     cdef Matrix root = inverse.root
     cdef Py_ssize_t i, j, m = sweep.table.rows
     cdef Tile orthonormal = tile[0]
-    orthonormal.data = scratch
     memset(scratch, 0, root.columns * tile.ld * sizeof(double))
-    subtract_products(tile, root.rows, root.data, root.ld, root.columns, scratch)
+    for j from 0 <= j < root.columns by BLOCK:
+        subtract_products(tile, min(j + BLOCK, root.rows) if inverse.triangular else root.rows,
+                          at(root, 0, j), root.ld, min(root.columns - j, BLOCK),
+                          scratch + j * tile.ld)
     memset(tile.data, 0, root.rows * tile.ld * sizeof(double))
-    subtract_products(&orthonormal, root.columns, inverse.left.data, inverse.left.ld, root.rows,
-                      tile.data)
+    for j from 0 <= j < root.rows by BLOCK:
+        i = j * inverse.triangular
+        orthonormal.data = scratch + i * tile.ld
+        subtract_products(&orthonormal, root.columns - i, at(inverse.left, i, j), inverse.left.ld,
+                          min(root.rows - j, BLOCK), tile.data + j * tile.ld)
     for j in range(root.rows):
         for i in range(min(tile.rows, m - first)):
             inverse.out[j * m + first + i] = tile.data[j * tile.ld + i]
@@ -191,7 +215,7 @@ cdef Status _write_inverse(const Solver* solver, double* out) noexcept nogil:
     cdef Inverse inverse
     inverse.root = view(take(&solver.job.arena, n * rank), n, rank, n)
     inverse.left = view(take(&solver.job.arena, n * rank), rank, n, rank)
-    inverse.out = out
+    inverse.out, inverse.triangular = out, solver.factor.triangular
     if solver.job.arena.failed:
         return NO_MEMORY
     working_root(solver, inverse.root)
@@ -223,11 +247,10 @@ cdef class Factored:
         self.solver.options.needs_root = True
         if for_inverse:  # nothing refines it
             self.solver.options.gram_limit = PROMISED_ERROR / ROUNDING
-        nothing = np.empty((len(A if isinstance(A, np.ndarray) else A[0]), 0))
+        nothing = (A[0][:, None] if type(A) is list else A)[:, :0]
         self.job = start_job(NULL, 0, None, 0)
         self.solver.job = &self.job
-        point_table(&self.solver.table, A, (nothing, nothing) if type(A) is tuple else nothing,
-                    weights, &self.job)
+        point_table(&self.solver.table, A, nothing, weights, &self.job)
         self.solver.table.ridge = parse_ridge(ridge)
         hire(&self.job, None, table_work(&self.solver.table))
         with nogil:

@@ -16,7 +16,7 @@ from fastlsq._core.sandwich cimport CLASSICAL, CLUSTER, NO_COVARIANCE, Covarianc
 from fastlsq._core.solver cimport Solver, default_options
 from fastlsq._core.status cimport AUTO, Status
 from fastlsq._entry.call cimport (
-    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, is_readable, new_array,
+    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, is_ready, new_array,
     parse_missing, parse_options, parse_ridge, point_table, start_job, table_work,
     without_sketch,
 )
@@ -298,10 +298,7 @@ cdef class Fits:
 def regress_if_ready(X, y, weights, intercept, Py_ssize_t degree, ridge, cov, missing, workers):
     """Fit at once if this is one plain regression on arrays that need no intake; otherwise None."""
     if not (intercept is True and (cov is _COVARIANCES[1] or cov is None)
-            and is_readable(X, 2 if degree < 0 else 1) and is_readable(y, 1)
-            and cnp.PyArray_DIM(X, 0) == cnp.PyArray_DIM(y, 0)
-            and (weights is None or (is_readable(weights, 1)
-                                     and cnp.PyArray_DIM(weights, 0) == cnp.PyArray_DIM(y, 0)))):
+            and is_ready(X, 2 if degree < 0 else 1, y, 1, weights, False)):
         return None
     cdef Fits fits = Fits.__new__(Fits)
     fits._describe(X, y, weights, True, degree, ridge, missing, workers)

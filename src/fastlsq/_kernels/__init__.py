@@ -13,7 +13,7 @@ from fastlsq._kernels.cpu import supported
 _LEVELS = ("baseline", "avx2", "avx512")
 # Each comes after those that it cimports.
 _MODULES = (
-    *("tiles", "products", "compensated", "embedding"),
+    *("tiles", "products", "compensated", "embedding", "triangles"),
     *("lanes", "stacks", "windows"),
     *("proxies", "neighbours", "direct", "batches"),
 )

@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from fastlsq._kernels.vec cimport MAX_LANES, load_doubles, load_floats, round_up, vec
+from fastlsq._kernels.vec cimport MAX_LANES, load_doubles, load_floats, load_integers, round_up, vec
 
 cdef enum Dtype:
     FLOAT64
@@ -167,7 +167,9 @@ cdef inline double* slot(const Table* table, Form form, const Tile* tile,
 
 
 cdef inline vec load_elements(const char* address, Dtype dtype, int count) noexcept nogil:
-    """The first lanes from contiguous FLOAT64 or FLOAT32."""
+    """The first lanes from contiguous FLOAT64, FLOAT32 or INT64."""
+    if dtype == INT64:
+        return load_integers(<const int64_t*>address, count)
     if dtype == FLOAT64:
         return load_doubles(<const double*>address, count)
     return load_floats(<const float*>address, count)

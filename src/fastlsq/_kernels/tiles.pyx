@@ -5,7 +5,6 @@ every other kernel sees a small column-major float64 matrix that sits in cache.
 """
 
 from libc.math cimport INFINITY, pow, sqrt
-from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from fastlsq._kernels.table cimport (
@@ -41,45 +40,63 @@ cdef inline void _copy_columns(const char* start, Py_ssize_t column_stride, Py_s
                   load_elements(column + whole * item_size(dtype), dtype, count - whole))
 
 
-cdef inline void _copy_square(const char* start, Py_ssize_t row_stride, Dtype dtype, int rows,
-                              int columns, int most, double* out, Py_ssize_t ld) noexcept nogil:
-    """`most` is a constant bound on `columns`, which lets the compiler drop unused shuffles."""
+cdef inline void _copy_square(const char* start, Py_ssize_t row_stride, Dtype dtype, int step,
+                              int rows, int span, int most, double* out,
+                              Py_ssize_t ld) noexcept nogil:
+    """`most` is a constant bound on `span`, which lets the compiler drop unused shuffles."""
     cdef vec[MAX_LANES] square
     cdef int i
     for i in range(LANES):
-        square[i] = load_elements(start + i * row_stride, dtype, columns) if i < rows else splat(0)
+        square[i] = load_elements(start + i * row_stride, dtype, span) if i < rows else splat(0)
     transpose(square)
     for i in range(most):
-        if i < columns:
-            store(out + i * ld, square[i])
+        if i < span and i % step == 0:
+            store(out + i // step * ld, square[i])
 
 
-cdef inline void _copy_strip(const char* start, Py_ssize_t row_stride, Py_ssize_t columns,
-                             Dtype dtype, int rows, double* out, Py_ssize_t ld) noexcept nogil:
-    cdef Py_ssize_t j, whole = columns // LANES * LANES
+cdef inline void _copy_strip(const char* start, Py_ssize_t row_stride, Py_ssize_t span, Dtype dtype,
+                             int step, int rows, double* out, Py_ssize_t ld) noexcept nogil:
+    cdef Py_ssize_t j, whole = span // LANES * LANES
     for j from 0 <= j < whole by LANES:
-        _copy_square(start + j * item_size(dtype), row_stride, dtype, rows, LANES, LANES,
-                     out + j * ld, ld)
+        _copy_square(start + j * item_size(dtype), row_stride, dtype, step, rows, LANES, LANES,
+                     out + j // step * ld, ld)
     start += whole * item_size(dtype)
-    out += whole * ld
-    if columns - whole > LANES // 2:
-        _copy_square(start, row_stride, dtype, rows, columns - whole, LANES, out, ld)
-    elif columns - whole > LANES // 4:
-        _copy_square(start, row_stride, dtype, rows, columns - whole, LANES // 2, out, ld)
-    elif columns > whole:
-        _copy_square(start, row_stride, dtype, rows, columns - whole, LANES // 4, out, ld)
+    out += whole // step * ld
+    if span - whole > LANES // 2:
+        _copy_square(start, row_stride, dtype, step, rows, span - whole, LANES, out, ld)
+    elif span - whole > LANES // 4:
+        _copy_square(start, row_stride, dtype, step, rows, span - whole, LANES // 2, out, ld)
+    elif span > whole:
+        _copy_square(start, row_stride, dtype, step, rows, span - whole, LANES // 4, out, ld)
 
 
 cdef inline void _copy_rows(const char* start, Py_ssize_t row_stride, Py_ssize_t columns,
-                            Dtype dtype, Py_ssize_t count, double* out,
+                            Dtype dtype, int step, Py_ssize_t count, double* out,
                             Py_ssize_t ld) noexcept nogil:
-    """Each row is contiguous."""
-    cdef Py_ssize_t i, whole = count // LANES * LANES
+    """Each row is contiguous, or with a `step` of 2 is one part of contiguous complex numbers."""
+    cdef Py_ssize_t i, whole = count // LANES * LANES, span = (columns - 1) * step + 1
     for i from 0 <= i < whole by LANES:
-        _copy_strip(start + i * row_stride, row_stride, columns, dtype, LANES, out + i, ld)
+        _copy_strip(start + i * row_stride, row_stride, span, dtype, step, LANES, out + i, ld)
     if whole < count:
-        _copy_strip(start + whole * row_stride, row_stride, columns, dtype, count - whole,
+        _copy_strip(start + whole * row_stride, row_stride, span, dtype, step, count - whole,
                     out + whole, ld)
+
+
+cdef inline bint _copy_by_vectors(const Block* block, Dtype dtype, const char* start,
+                                  Py_ssize_t count, double* out, Py_ssize_t ld) noexcept nogil:
+    """False if the block has another dtype, or strides that do not allow it."""
+    cdef Py_ssize_t down = block.row_stride, across = block.column_stride, size = item_size(dtype)
+    if block.dtype != dtype:
+        return False
+    if down == size:
+        _copy_columns(start, across, block.columns, dtype, count, out, ld)
+    elif across == size and block.columns > 1:
+        _copy_rows(start, down, block.columns, dtype, 1, count, out, ld)
+    elif across == 2 * size and block.columns > 1 and dtype != INT64:
+        _copy_rows(start, down, block.columns, dtype, 2, count, out, ld)
+    else:
+        return False
+    return True
 
 
 cdef inline void _gather(const char* start, Py_ssize_t stride, Dtype dtype, Py_ssize_t count,
@@ -93,7 +110,7 @@ cdef void copy_block(const Block* block, const Py_ssize_t* index, Py_ssize_t fir
                      Py_ssize_t count, double* out, Py_ssize_t ld) noexcept nogil:
     """Copy rows first .. first + count as column-major doubles, zero-padded to MAX_LANES rows."""
     cdef const char* start = block.data + first * block.row_stride
-    cdef Py_ssize_t i, j, size = item_size(block.dtype), columns = block.columns
+    cdef Py_ssize_t i, j, columns = block.columns
     cdef Py_ssize_t down = block.row_stride, across = block.column_stride
     cdef Py_ssize_t written = round_up(count, LANES)
     cdef Dtype dtype = block.dtype
@@ -104,20 +121,12 @@ cdef void copy_block(const Block* block, const Py_ssize_t* index, Py_ssize_t fir
             start = block.data + index[first + i] * down
             for j in range(columns):
                 out[j * ld + i] = element(start + j * across, dtype)
-    elif dtype == FLOAT64 and down == size:
-        _copy_columns(start, across, columns, FLOAT64, count, out, ld)
-    elif dtype == FLOAT32 and down == size:
-        _copy_columns(start, across, columns, FLOAT32, count, out, ld)
-    elif dtype == FLOAT64 and across == size and columns > 1:
-        _copy_rows(start, down, columns, FLOAT64, count, out, ld)
-    elif dtype == FLOAT32 and across == size and columns > 1:
-        _copy_rows(start, down, columns, FLOAT32, count, out, ld)
-    else:
+    elif not (_copy_by_vectors(block, FLOAT64, start, count, out, ld)
+              or _copy_by_vectors(block, FLOAT32, start, count, out, ld)
+              or _copy_by_vectors(block, INT64, start, count, out, ld)):
         written = count
         for j in range(columns):
-            if dtype == INT64 and down == size:
-                _gather(start + j * across, sizeof(int64_t), INT64, count, out + j * ld)
-            elif dtype == INT64:
+            if dtype == INT64:
                 _gather(start + j * across, down, INT64, count, out + j * ld)
             elif dtype == FLOAT64:
                 _gather(start + j * across, down, FLOAT64, count, out + j * ld)

@@ -139,6 +139,14 @@ PRIMITIVE void store_doubles(double *p, vec v, int count) {
 PRIMITIVE vec evens(vec a, vec b, int width) { return GROUPS(a, b, width, 0); }
 PRIMITIVE vec odds(vec a, vec b, int width) { return GROUPS(a, b, width, 1); }
 
+PRIMITIVE vec load_integers(const int64_t *p, int count) {
+#if LANES > 2
+    return __builtin_convertvector(as_bits(load_doubles((const double *)p, count)), vec);
+#else
+    EACH_LANE(i < count ? (double)p[i] : 0.0);
+#endif
+}
+
 /* The exponent field, read and written through the low bits of 2^52 + n. */
 PRIMITIVE vec power_of_two(vec n) { return as_vec(as_bits(n + (0x1p52 + 1023)) << 52); }
 PRIMITIVE vec exponent_of(vec v) {

@@ -3,6 +3,8 @@
 # `where_less` or `lanes_less`. Cython compiles `range` only for a literal step, so loops over
 # vectors are written `for i from 0 <= i < n by LANES`.
 
+from libc.stdint cimport int64_t
+
 cdef extern from "vec.h" nogil:
     ctypedef double vec
     const int LANES
@@ -17,6 +19,7 @@ cdef extern from "vec.h" nogil:
     int lanes_less(vec a, vec b)  # bit i is set where a < b in lane i
     vec load_doubles(const double* p, int count)  # the first `count` lanes; the rest are zero
     vec load_floats(const float* p, int count)
+    vec load_integers(const int64_t* p, int count)
     void store_doubles(double* p, vec v, int count)
     vec evens(vec a, vec b, int width)  # groups 0, 2, ... of `width` lanes, from a and b in turn
     vec odds(vec a, vec b, int width)
