@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
+from fastlsq._entry.many import stack_if_ready
 from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._faults import explain_bad_value
 from fastlsq._intake import (
@@ -23,7 +24,7 @@ from fastlsq._intake import (
 from fastlsq._numbers import Array
 from fastlsq._problems import arrange
 from fastlsq._solution import Solution
-from fastlsq._stacked import invert_stack, real_form, solve_stack
+from fastlsq._stacked import invert_stack, real_form, solve_stack, stack_solution
 from fastlsq._stored import check_format, freeze
 from fastlsq._streaming.dask import lstsq_dask
 
@@ -85,6 +86,9 @@ def lstsq(
         solution = dense.lstsq_if_ready(A, b, weights, ridge, method, rcond, missing, workers)
         if solution is not None:
             return solution
+        arrays = stack_if_ready(A, b, weights, ridge, method, rcond, missing, workers)
+        if arrays is not None:
+            return stack_solution(arrays, A.dtype.char == b.dtype.char == "f")
     except BadValueError:
         pass  # the general path names it
     if is_sparse(A):

@@ -33,6 +33,12 @@ def _method_names(codes: Array) -> Array:
     return _METHODS.take(codes)
 
 
+def stack_solution(arrays: dict[str, Array], single: bool) -> Solution:
+    x = freeze(to_single(arrays["x"])) if single else arrays["x"]
+    names = freeze(_method_names(arrays["method"]))
+    return Solution(x, arrays["rss"], arrays["rank"], arrays["cond"], names)
+
+
 def solve_stack(
     design: Data,
     targets: Data,
@@ -57,16 +63,13 @@ def solve_stack(
     problems = arrange(design, targets, weights, missing)
     fits = problems.open(False, -1, ridge, missing, workers)
     arrays = fits.lstsq(problems.one_target, method, rcond, False)
-    x, rank = arrays["x"], arrays["rank"]
     if several and problems.one_target:  # the right-hand sides became the stack's last axis
-        x = x.swapaxes(-1, -2)
-    if single:
-        x = to_single(x)
+        arrays["x"] = arrays["x"].swapaxes(-1, -2)
     if is_complex:
-        real, imaginary = np.split(x, 2, axis=-1 - several)
-        x, rank = real + 1j * imaginary, (rank + 1) // 2
-    names = _method_names(arrays["method"])
-    return Solution(freeze(x), arrays["rss"], freeze(rank), arrays["cond"], freeze(names))
+        x, n = arrays["x"], design.shape[-1] // 2
+        real, imaginary = (x[..., :n, :], x[..., n:, :]) if several else (x[..., :n], x[..., n:])
+        arrays |= freeze({"x": real + 1j * imaginary, "rank": (arrays["rank"] + 1) // 2})
+    return stack_solution(arrays, single)
 
 
 def invert_stack(matrices: Array, rcond: float | None) -> Array:

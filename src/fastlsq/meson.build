@@ -10,7 +10,7 @@ modules = {
     'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling',
     'gradients', 'sketch',
   ],
-  '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread', 'sparse'],
+  '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread', 'sparse', 'summaries'],
   '.': ['cython_api'],
 }
 
@@ -87,6 +87,7 @@ py.install_sources(
   '_entry/many.pyi',
   '_entry/sparse.pyi',
   '_entry/spread.pyi',
+  '_entry/summaries.pyi',
   '_errors.py',
   '_faults.py',
   '_frames.py',

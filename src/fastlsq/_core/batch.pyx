@@ -23,6 +23,7 @@ cdef enum:
     LANE_VALUES = 8192
     LANE_ROWS = 512
     LANE_COLUMNS = 40
+    SHORT_ROWS = 64  # up to here even one lane beats the ladder's fixed cost
     LARGE_WORK = 64 * WORK_PER_TASK  # a member that can keep every worker busy
     LADDER_DOUBLES = 1 << 16  # of workspace per worker, which spares small members the heap
 
@@ -194,6 +195,8 @@ cdef Status solve_batch(const Batch* batch, Job* job) noexcept nogil:
             or (batch.starts == NULL and batch.table.rows < batch.table.n and not batch.table.ridge)
             or (batch.results.root != NULL and batch.results.root_columns < batch.table.n)):
         lane_rows = 0
+    if 4 * batch.count <= lane_count():  # most lanes would be idle
+        lane_rows = min(lane_rows, SHORT_ROWS)
     while status == OK and run.first < batch.count:
         rows = _rows(batch, _member(batch, run.first))
         if _work(batch, rows) > LARGE_WORK or (batch.count == 1 and rows > lane_rows):

@@ -26,7 +26,7 @@ from fastlsq._core.rank cimport certainly_full_rank, settle_rank
 from fastlsq._core.reduce cimport (
     new_reduction, reduce_by_reflections, reduce_by_rotations, reduce_to_gram,
 )
-from fastlsq._core.refine cimport NORMAL_EQUATIONS, ORTHOGONAL, TRUNCATED, polish
+from fastlsq._core.refine cimport FEW_TARGETS, NORMAL_EQUATIONS, ORTHOGONAL, TRUNCATED, polish
 from fastlsq._core.status cimport (
     AUTO, CHOLESKY, DEFICIENT, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, QR, SVD,
 )
@@ -51,6 +51,14 @@ cdef enum:
 cdef double OFF_CENTRE = 0.9
 # Weights closer together than this cannot be what made a triangle look singular.
 cdef double STIFF_WEIGHT_RATIO = 1e8
+
+
+cdef inline Py_ssize_t _real_rows(const Table* table) noexcept nogil:
+    return table.rows * (1 + (table.imaginary_blocks != NULL))
+
+
+cdef inline bint _is_wide(const Table* table) noexcept nogil:
+    return _real_rows(table) < table.n and not table.polynomial
 
 
 cdef Status _run(Solver* solver, Route route) noexcept nogil:
@@ -205,7 +213,12 @@ cdef Status _tall(Solver* solver) noexcept nogil:
     cdef Status status = new_reduction(&solver.table, &solver.reduction, solver.job)
     if status != OK:
         return status
-    if solver.options.method == AUTO or solver.options.method == CHOLESKY:
+    # A nearly square system nearly always needs refinement after normal equations. For many
+    # targets one such pass costs as much as QR.
+    cdef const Table* table = &solver.table
+    cdef bint qr_is_cheaper = (4 * _real_rows(table) <= 5 * table.n and not table.polynomial
+                               and table.targets > max(FEW_TARGETS, table.n // 2))
+    if solver.options.method == CHOLESKY or (solver.options.method == AUTO and not qr_is_cheaper):
         status = _by_gram(solver)
         if status != ILL_CONDITIONED or solver.options.method == CHOLESKY:
             return status
@@ -270,8 +283,14 @@ cdef Status _start_afresh(Solver* solver) noexcept nogil:
 
 
 cdef Status triangulate(Solver* solver) noexcept nogil:
-    """Only reduce the rows to [R Q'b], in a sound basis."""
+    """Only reduce the rows to [R Q'b], in a sound basis.
+
+    Fewer rows than columns have only an intercept eliminated, and no `tails`.
+    """
     cdef Status status = _start_afresh(solver)
+    if status == OK and _is_wide(&solver.table):
+        solver.reduction.tails = NULL
+        return _reduce(solver, ROWS)
     if status == OK:
         status = new_reduction(&solver.table, &solver.reduction, solver.job)
     return _reduce(solver, REFLECTIONS) if status == OK else status
@@ -279,12 +298,10 @@ cdef Status triangulate(Solver* solver) noexcept nogil:
 
 cdef Status solve(Solver* solver) noexcept nogil:
     """Solve the solver's table under its options. With no rows the solution is 0 and the rank 0."""
-    cdef Table* table = &solver.table
-    cdef Py_ssize_t rows = table.rows * (1 + (table.imaginary_blocks != NULL))
     cdef Status status = _start_afresh(solver)
     if status != OK:
         return status
-    status = _wide(solver) if rows < table.n and not table.polynomial else _tall(solver)
+    status = _wide(solver) if _is_wide(&solver.table) else _tall(solver)
     if status == OK and solver.kept == 0:
         solver.rank = 0
         solver.refinable = False

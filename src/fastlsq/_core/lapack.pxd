@@ -22,6 +22,7 @@ cdef void stacked_qr(Matrix trapezoid, Matrix below, double* work) noexcept nogi
 cdef Status pivoted_qr(Matrix a, Matrix b, Py_ssize_t* order, Arena* arena) noexcept nogil
 cdef Status qr_solve(Matrix a, Matrix b, Arena* arena) noexcept nogil
 cdef Status svd(Matrix a, double* values, Matrix u, Matrix vt, Arena* arena) noexcept nogil
+cdef Status complex_singular_values(Matrix a, double* values, Arena* arena) noexcept nogil
 
 
 cdef inline Matrix view(const double* data, Py_ssize_t rows, Py_ssize_t columns,

@@ -5,10 +5,10 @@ infinity and print on a NaN.
 """
 
 from blas_int cimport blas_int
-from libc.math cimport sqrt
+from libc.math cimport M_SQRT1_2, sqrt
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport (
-    dgels, dgeqp3, dgesdd, dlarf, dlarfg, dormqr, dpotrf, dpstrf, dtpmqrt, dtpqrt, dtrtri,
+    dgels, dgeqp3, dgesdd, dlarf, dlarfg, dormqr, dpotrf, dpstrf, dtpmqrt, dtpqrt, dtrtri, zgesvd,
 )
 
 from fastlsq._core.arena cimport rewind, take
@@ -218,5 +218,29 @@ cdef Status svd(Matrix a, double* values, Matrix u, Matrix vt, Arena* arena) noe
         return NO_MEMORY
     dgesdd(&job, &sa.rows, &sa.columns, a.data, &sa.ld, values, u.data, &su.ld, vt.data, &sv.ld,
            work, &work_size, integers, &info)
+    rewind(arena, mark)
+    return OK if info == 0 else NO_CONVERGENCE
+
+
+cdef Status complex_singular_values(Matrix a, double* values, Arena* arena) noexcept nogil:
+    """Those of a complex matrix, from the 2n x 2n triangle [R1 R2] of its real form.
+
+    (R1 + i R2) / sqrt(2) has the same ones, but only once each, which halves the work.
+    """
+    cdef Arena mark = arena[0]
+    cdef Py_ssize_t i, j, n = a.rows // 2
+    cdef Shape shape = _shape(part(a, 0, 0, a.rows, n))
+    cdef blas_int info = 0, one = 1, work_size = 4 * PANEL * shape.rows
+    cdef double* folded = take(arena, 4 * n * n)
+    cdef double complex* work = <double complex*>take(arena, 2 * work_size)
+    cdef double* real_work = take(arena, 5 * n)
+    if arena.failed:
+        return NO_MEMORY
+    for j in range(n):
+        for i in range(2 * n):
+            folded[4 * n * j + 2 * i] = at(a, i, j)[0] * M_SQRT1_2
+            folded[4 * n * j + 2 * i + 1] = at(a, i, n + j)[0] * M_SQRT1_2
+    zgesvd("N", "N", &shape.rows, &shape.columns, <double complex*>folded, &shape.rows, values,
+           NULL, &one, NULL, &one, work, &work_size, real_work, &info)
     rewind(arena, mark)
     return OK if info == 0 else NO_CONVERGENCE

@@ -4,6 +4,9 @@ from fastlsq._core.solver cimport Solver
 from fastlsq._core.status cimport Status
 from fastlsq._kernels.table cimport Table
 
+cdef enum:
+    FEW_TARGETS = 4  # up to here, refinement is in double-double
+
 cdef enum Origin:
     # How the first solution was found, which sets its error.
     NORMAL_EQUATIONS

@@ -26,7 +26,6 @@ from fastlsq._kernels.twofold cimport Twofold, accumulate, normalised, twofold
 from fastlsq._kernels.vec cimport round_up
 
 cdef enum:
-    FEW_TARGETS = 4
     MAX_PASSES = 12  # condition 1e14 gains about a digit a pass
 
 # Once a pass is being paid for, go on until the error is this share of the promised one.

@@ -178,6 +178,11 @@ cdef bint is_ready(object X, int x_axes, object y, int y_axes, object weights,
                                      and cnp.PyArray_DIM(weights, 0) == cnp.PyArray_DIM(y, 0))))
 
 
+def ready(X, y, weights):
+    """Whether these are the real arrays of one problem with one target, and need no intake."""
+    return is_ready(X, 2, y, 1, weights, False)
+
+
 cdef Block array_block(cnp.ndarray array, int row_axis) noexcept:
     """The rows of a readable array, and its columns if an axis follows."""
     cdef Block block

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from fastlsq._core.arena cimport take
 from fastlsq._core.factor cimport Factor
 from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution
-from fastlsq._core.lapack cimport Matrix, all_finite, at, svd, view
+from fastlsq._core.lapack cimport Matrix, all_finite, at, complex_singular_values, svd, view
 from fastlsq._core.pool cimport Job
 from fastlsq._core.sketch cimport solve_or_sketch
 from fastlsq._core.solver cimport Solver
@@ -133,7 +133,11 @@ cdef Status _spectrum(Solver* solver, const Factor* factor, Matrix triangle, con
                                      / (1 if scales == NULL else scales[j]) if i <= j else 0)
     if not all_finite(triangle):
         return OVERFLOW
-    return svd(triangle, values, none, none, &solver.job.arena) if n else OK
+    if n == 0:
+        return OK
+    if solver.table.imaginary_blocks != NULL:
+        return complex_singular_values(triangle, values, &solver.job.arena)
+    return svd(triangle, values, none, none, &solver.job.arena)
 
 
 def lstsq_with_spectrum(A, b, rcond):
@@ -153,7 +157,7 @@ def lstsq_with_spectrum(A, b, rcond):
     try:
         point_table(&solver.table, A, b, None, &job)
         hire(&job, None, table_work(&solver.table))
-        rows, n = solver.table.rows * (1 + is_complex(A)), solver.table.n
+        rows, n = cnp.PyArray_DIM(A, 0), cnp.PyArray_DIM(A, 1)
         rss, values = new_array(1, solver.table.targets, 0), new_array(1, min(rows, n), 0)
         spectrum = doubles(values)
         with nogil:
@@ -173,9 +177,7 @@ def lstsq_with_spectrum(A, b, rcond):
         end_job(&job)
     if not known:
         values = lstsq_with_spectrum(A.T, A.T[:, :0], None)[3]
-    elif is_complex(A):
-        values = values[::2].copy()
-    if not _rank(&solver) == len(x) < solver.table.rows:
+    if not _rank(&solver) == n < rows:
         rss = new_array(1, 0, 0)
     return x, rss, _rank(&solver), values
 

@@ -51,3 +51,13 @@ def regress_if_ready(
     missing: str,
     workers: int | None,
 ) -> dict[str, Array] | None: ...
+def stack_if_ready(
+    A: object,
+    b: object,
+    weights: object,
+    ridge: float,
+    method: str,
+    rcond: float | None,
+    missing: str,
+    workers: int | None,
+) -> dict[str, Array] | None: ...

@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport FLT_EPSILON
+from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from fastlsq._core.basis cimport anchor_on_sample, rescale, start_basis, tabulate_powers
@@ -16,8 +17,8 @@ from fastlsq._core.sandwich cimport CLASSICAL, CLUSTER, NO_COVARIANCE, Covarianc
 from fastlsq._core.solver cimport Solver, default_options
 from fastlsq._core.status cimport AUTO, Status
 from fastlsq._entry.call cimport (
-    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, is_ready, new_array,
-    parse_missing, parse_options, parse_ridge, point_table, start_job, table_work,
+    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, is_readable, is_ready,
+    new_array, parse_missing, parse_options, parse_ridge, point_table, start_job, table_work,
     without_sketch,
 )
 from fastlsq._kernels.results cimport Results
@@ -26,8 +27,6 @@ from fastlsq._kernels.table cimport (
     WEIGHTED, Block, Table, Tile, place_tile, prepare_table, stored_columns, tile_size,
 )
 from fastlsq._kernels.tiles cimport load_tile
-
-import numpy as np
 
 cnp.import_array()
 
@@ -247,7 +246,7 @@ cdef class Fits:
         return rows[:table.n + table.targets, :table.rows].T, self._basis(table)
 
     def triangle(self):
-        """(rows, basis, kept, sum of log weights). The n + 1 rows have the data's least squares."""
+        """(rows, basis, kept, sum of log weights). At most n + 1 rows, with the same fits."""
         cdef Solver solver
         cdef Status status
         cdef Py_ssize_t t, n = self.batch.table.n, k = self.batch.table.targets
@@ -256,11 +255,13 @@ cdef class Fits:
         with nogil:
             status = triangulate(&solver)
         check(status, AUTO)
-        rows = np.zeros((n + 1, n + k), order="F")
+        cdef bint has_tails = solver.reduction.tails != NULL
+        cdef cnp.npy_intp[2] shape = [solver.reduction.matrix.rows + has_tails, n + k]
+        rows = cnp.PyArray_ZEROS(2, shape, cnp.NPY_FLOAT64, True)
         cdef double* out = <double*>cnp.PyArray_DATA(rows)
-        copy(solver.reduction.matrix, view(out, n, n + k, n + 1))
-        for t in range(k):
-            out[(n + t) * (n + 1) + n] = solver.reduction.tails[t] ** 0.5
+        copy(solver.reduction.matrix, view(out, n, n + k, shape[0]))
+        for t in range(k * has_tails):
+            out[(n + t) * (n + 1) + n] = sqrt(solver.reduction.tails[t])
         return rows, self._basis(&solver.table), int(solver.kept), solver.log_weights
 
     def regress_prepared(self, rows, basis, bint single, kept, double log_weights, bint one_target,
@@ -304,3 +305,19 @@ def regress_if_ready(X, y, weights, intercept, Py_ssize_t degree, ridge, cov, mi
     fits._describe(X, y, weights, True, degree, ridge, missing, workers)
     fits._want_regression(True, cov)
     return fits._solve()
+
+
+def stack_if_ready(A, b, weights, ridge, method, rcond, missing, workers):
+    """`Fits.lstsq` for a plain stack on one axis that needs no intake; otherwise None."""
+    if not (weights is None and is_readable(A, 3, False) and is_readable(b, 3, False)
+            and cnp.PyArray_NDIM(A) == 3 and cnp.PyArray_NDIM(b) >= 2
+            and 0 < cnp.PyArray_DIM(A, 0) == cnp.PyArray_DIM(b, 0)
+            and cnp.PyArray_DIM(A, 1) == cnp.PyArray_DIM(b, 1) and not parse_missing(missing)):
+        return None
+    cdef Py_ssize_t count = cnp.PyArray_DIM(A, 0)
+    cdef Py_ssize_t[3] strides = [cnp.PyArray_STRIDE(A, 0), cnp.PyArray_STRIDE(b, 0), 0]
+    cdef Fits fits = Fits.__new__(Fits)
+    fits._describe(A[0], b[0], None, False, -1, ridge, missing, workers)
+    fits.batch.axes, fits.batch.shape, fits.batch.strides = 1, &count, strides
+    fits._set_shape((count,))
+    return fits.lstsq(cnp.PyArray_NDIM(b) == 2, method, rcond, False)

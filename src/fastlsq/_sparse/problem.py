@@ -115,8 +115,8 @@ def _by_triangle(matrix: Any, b: Array, ridge: float, free_first: bool, single: 
     for first in range(0, matrix.shape[0], step):
         block = matrix[first : first + step].toarray()
         fits = Fits(block, b[first : first + step], None, True, -1, 0.0, "raise", None)
-        total = [merge([*total, summarise(fits)])]
-    rows = total[0].in_given_units()
+        total = [merge([*total, summarise(fits)], n)]
+    rows = total[0].padded(n).in_given_units()
     if free_first:  # one reflection eliminates the unknown that is neither penalised nor shortened
         rows = np.linalg.qr(rows[:, :1], "complete")[0].T @ rows
     A, right = rows[free_first:, free_first:n], rows[free_first:, n:]

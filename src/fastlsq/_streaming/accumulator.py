@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlsq._entry import dense
-from fastlsq._entry.call import check_options
+from fastlsq._entry.call import check_options, ready
 from fastlsq._entry.many import Fits
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
@@ -96,19 +96,16 @@ class Accumulator:
         workers : int, optional
             As in `lstsq`.
         """
-        known = self._state[0]
-        if np.isscalar(y) and is_named_row(X, (known.labels if known else None) or ()):
-            X, y = X.to_frame().T, [y]
-            weights = None if weights is None else np.reshape(weights, -1)
-        if known is not None:
-            X = select_columns(X, "X", known.labels)
-            y = select_columns(y, "y", known.targets if known.target_shape else None)
-        design, targets = take(X, "X", times=True), take(y, "y")
-        if targets.ndim == 0 and design.ndim < 2:
-            design, targets = take(design.array().reshape(1, -1), "X"), take([targets.values], "y")
-            weights = None if weights is None else np.reshape(weights, -1)
-        check_axes(design, targets)
-        row_weights = take_row_weights(weights, design, targets)
+        if ready(X, y, weights) and len(y):
+            try:
+                summary = summarise(Fits(X, y, weights, True, -1, 0.0, missing, workers))
+            except BadValueError:
+                pass  # the general path names it
+            else:
+                single = X.dtype.char == "f"
+                self._append(_Columns(X.size // len(y), (), None, None, None, single), summary)
+                return
+        design, targets, row_weights = _take_chunk(X, y, weights, self._state[0])
         if missing == "drop" and targets.ndim == 2:
             finite = np.isfinite(targets.array())
             if (finite.any(axis=1) != finite.all(axis=1)).any():
@@ -117,12 +114,12 @@ class Accumulator:
         w = None if row_weights is None else row_weights.array()
         try:
             summary = summarise(
-                Fits(design.values, targets.values, w, True, -1, 0, missing, workers)
+                Fits(design.values, targets.values, w, True, -1, 0.0, missing, workers)
             )
         except BadValueError:
             raise explain_bad_value(design, targets, row_weights, missing=missing) from None
         if design.shape[0]:
-            self._add(_columns_of(design, targets), ((summary,),) if summary.kept else ())
+            self._append(_columns_of(design, targets), summary)
 
     def merge(self, other: "Accumulator") -> None:
         """Add the rows of another accumulator, which is not changed."""
@@ -133,6 +130,16 @@ class Accumulator:
         columns, levels = other._state
         if columns is not None:
             self._add(columns, levels)
+
+    def _append(self, columns: _Columns, summary: Summary) -> None:
+        with self._lock:  # most chunks only join the first level
+            known, levels = self._state
+            if columns == known and levels and summary.kept:
+                first = (*levels[0], summary)
+                if not _is_full(first, columns.predictors):
+                    self._state = known, (first, *levels[1:])
+                    return
+        self._add(columns, ((summary,),) if summary.kept else ())
 
     def _add(self, columns: _Columns, added: tuple[tuple[Summary, ...], ...]) -> None:
         with self._lock:
@@ -145,7 +152,8 @@ class Accumulator:
             carried: tuple[Summary, ...] = ()
             for old, new in itertools.zip_longest(present, added, fillvalue=()):
                 level = old + new + carried
-                carried = (merge(list(level)),) if _is_full(level) else ()
+                full = _is_full(level, columns.predictors)
+                carried = (merge(list(level), columns.predictors),) if full else ()
                 levels.append(() if carried else level)
             self._state = columns, (*levels, carried) if carried else tuple(levels)
 
@@ -154,7 +162,7 @@ class Accumulator:
         summaries = [summary for level in levels for summary in level]
         if columns is None or not summaries:
             raise ValueError("there are no rows to fit, once gaps and zero weights are left out")
-        return columns, merge(summaries)
+        return columns, merge(summaries, columns.predictors).padded(columns.predictors)
 
     def fit(self, ridge: float = 0.0) -> Fit:
         """The regression on all rows so far, with the classical covariance. More may follow.
@@ -219,6 +227,23 @@ class Accumulator:
         )
 
 
+def _take_chunk(
+    X: Any, y: Any, weights: Any, known: _Columns | None
+) -> tuple[Data, Data, Data | None]:
+    if np.isscalar(y) and is_named_row(X, (known.labels if known else None) or ()):
+        X, y = X.to_frame().T, [y]
+        weights = None if weights is None else np.reshape(weights, -1)
+    if known is not None:
+        X = select_columns(X, "X", known.labels)
+        y = select_columns(y, "y", known.targets if known.target_shape else None)
+    design, targets = take(X, "X", times=True), take(y, "y")
+    if targets.ndim == 0 and design.ndim < 2:
+        design, targets = take(design.array().reshape(1, -1), "X"), take([targets.values], "y")
+        weights = None if weights is None else np.reshape(weights, -1)
+    check_axes(design, targets)
+    return design, targets, take_row_weights(weights, design, targets)
+
+
 def _columns_of(design: Data, targets: Data) -> _Columns:
     single = any(part.dtype == np.float32 for part in design.parts)
     predictors, library = math.prod(design.shape[1:]), design.library or targets.library
@@ -233,9 +258,13 @@ def _order(labels: Any, known: Any, count: int) -> list[int]:
     return [labels.index(label) for label in known]
 
 
-def _is_full(level: tuple[Summary, ...]) -> bool:
+def _is_full(level: tuple[Summary, ...], predictors: int) -> bool:
+    """A merge shrinks nothing until there are more rows than one triangle has."""
     count = len(level)
-    return count >= _MOST_SUMMARIES or (count > 1 and count * level[0].rows.size >= _MOST_VALUES)
+    if count < 2 or count >= _MOST_SUMMARIES:
+        return count > 1
+    rows = level[-1].rows
+    return count * rows.size >= _MOST_VALUES and count * len(rows) >= 2 * (predictors + 2)
 
 
 def _alignment(columns: _Columns, known: _Columns) -> list[int]:

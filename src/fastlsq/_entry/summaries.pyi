@@ -1,0 +1,7 @@
+from typing import Any
+
+from fastlsq._numbers import Array
+
+def merge_triangles(
+    summaries: list[Any], predictors: int
+) -> tuple[Array, Array, Array, float, int, float]: ...
