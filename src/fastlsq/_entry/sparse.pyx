@@ -1,17 +1,20 @@
-"""The one product that the sparse solvers need: r = b - A x and A'r, in one threaded pass."""
+"""Passes over a sparse matrix. The chief one gives r = b - A x and A'r together, on the pool."""
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from fastlsq._core.arena cimport take
+from fastlsq._core.arena cimport take, take_zeros
+from fastlsq._core.factor cimport Factor, factor_gram, new_factor
 from fastlsq._core.gradients cimport Iteration, conjugate_gradients
 from fastlsq._core.lapack cimport Matrix, at, multiply, view
 from fastlsq._core.pool cimport WORK_PER_TASK, Job, run_tasks, should_stop
 from fastlsq._core.sketch cimport sketch_rows
-from fastlsq._core.status cimport AUTO, ILL_CONDITIONED, INTERRUPTED, NO_MEMORY, Status
+from fastlsq._core.status cimport AUTO, ILL_CONDITIONED, INTERRUPTED, NO_MEMORY, OK, Status
 from fastlsq._entry.call cimport check, doubles, end_job, indices, new_array, start_job
+from fastlsq._kernels.table cimport BLOCK, tile_ld
 from fastlsq._kernels.vec cimport prefetch
 
 import numpy as np
@@ -144,7 +147,10 @@ cdef Status _apply(void* context, Matrix directions, Matrix images) noexcept nog
 
 @cython.final
 cdef class Rows:
-    """A valid CSR matrix, arranged for products. Rows from `counted` on are a penalty's."""
+    """A valid CSR matrix, arranged for products. Rows from `counted` on are a penalty's.
+
+    The arrays are contiguous, and both kinds of index have one dtype.
+    """
 
     cdef Product product
     cdef object arrays, workers
@@ -164,7 +170,6 @@ cdef class Rows:
         keys = np.minimum(starts[1:] - starts[:rows], 63) + np.arange(rows) // SORTED_ROWS * 64
         sizes = np.bincount(keys)
         order = sort_rows(keys, sizes.cumsum() - sizes)
-        starts, columns = np.ascontiguousarray(starts, columns.dtype), np.ascontiguousarray(columns)
         self.arrays, self.workers = (starts, columns, values, bounds, order), workers
         self.product.starts, self.product.columns = doubles(starts), doubles(columns)
         self.product.values, self.product.narrow = doubles(values), columns.itemsize == 4
@@ -217,6 +222,60 @@ cdef class Rows:
         if status != ILL_CONDITIONED:
             check(status, AUTO)
         return None if status == ILL_CONDITIONED else step, iteration.budget
+
+
+def unit_columns(const Index[::1] columns, const double[::1] values, Py_ssize_t n):
+    """The columns' lengths, and the values over them. A column of zeros stays as it is."""
+    lengths, peaks, scaled = np.zeros(n), np.full(n, 1e-300), new_array(1, len(values), 0)
+    cdef double[::1] length = lengths, peak = peaks, out = scaled
+    cdef Py_ssize_t entry, j, extreme = 0
+    cdef double size
+    with nogil:
+        for entry in range(values.shape[0]):
+            size = fabs(values[entry])
+            length[columns[entry]] += size * size
+            extreme += (size > 1e100) | (0 < size < 1e-100)
+        if extreme:  # squares are in range once each column is divided by its largest value
+            length[:] = 0
+            for entry in range(values.shape[0]):
+                peak[columns[entry]] = max(peak[columns[entry]], fabs(values[entry]))
+            for entry in range(values.shape[0]):
+                size = values[entry] / peak[columns[entry]]
+                length[columns[entry]] += size * size
+        for j in range(n):
+            length[j] = sqrt(length[j]) * (peak[j] if extreme else 1)
+            peak[j] = length[j] if length[j] > 0 else 1
+        for entry in range(values.shape[0]):
+            out[entry] = values[entry] / peak[columns[entry]]
+    return lengths, scaled
+
+
+def gram_root(const Index[::1] starts, const Index[::1] columns, const double[::1] values,
+              Py_ssize_t n, double most_trace):
+    """A dense P with P P' = inverse(A'A), for sorted rows. None if that has a larger trace."""
+    cdef Job job = start_job(NULL, 0, 1, 0)
+    cdef Py_ssize_t row, i, j, k, ld = tile_ld(n)
+    result = np.zeros((n, n))
+    cdef Matrix root = view(doubles(result), n, n, n)
+    cdef Matrix gram = view(take_zeros(&job.arena, ld * (n + BLOCK)), n, n, ld)
+    cdef Factor factor
+    cdef Status status = new_factor(&factor, n, &job.arena)
+    cdef double* column
+    with nogil:
+        for row in range(starts.shape[0] - 1 if status == OK else 0):
+            for j in range(starts[row], starts[row + 1]):
+                column = at(gram, 0, columns[j])
+                for i in range(starts[row], j + 1):
+                    column[columns[i]] += values[i] * values[j]
+        if status == OK:
+            status = factor_gram(&factor, gram, &job.arena)
+        if status == OK and factor.trace <= most_trace:
+            for k in range(n):
+                for i in range(k + 1):
+                    at(root, i, k)[0] = at(factor.root, i, k)[0] * factor.inverse_length[i]
+    end_job(&job)
+    check(status, AUTO)
+    return result.T if factor.trace <= most_trace else None
 
 
 def count_sketch_rows(Py_ssize_t rows, Py_ssize_t n):

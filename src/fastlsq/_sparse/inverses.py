@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastlsq._entry import dense
-from fastlsq._entry.sparse import count_sketch_rows
+from fastlsq._entry.sparse import count_sketch_rows, gram_root
 from fastlsq._numbers import Array
 from fastlsq._sparse.system import System, Unconverged, lengths
 
@@ -33,6 +33,25 @@ def _factor_symmetric(upper: Any) -> tuple[Any, int]:
 
 def _shift(system: System) -> float:
     return max(SHIFT, 4 * system.noise**2)
+
+
+class DenseGram:
+    """Cholesky of A'A as a dense matrix, for few columns of full rank and modest condition."""
+
+    method = "cholesky"
+    nullity: int | None = 0
+    reduction: float | None = _REDUCTION
+
+    def __init__(self, system: System) -> None:
+        # Far from the shift, so that the rounding of a long sum cannot pass for a pivot.
+        root = gram_root(*system.parts, system.n, min(1e-5 / SHIFT, 0.1 / _shift(system)))
+        if root is None:
+            raise Unconverged("the matrix is too ill-conditioned for it")
+        self._root = root
+
+    def __call__(self, gradient: Array, noise: Array) -> Array:
+        projected = np.einsum("ij,ki->kj", self._root, gradient.T.copy())
+        return np.einsum("ij,kj->ik", self._root, projected)
 
 
 class Symmetric:

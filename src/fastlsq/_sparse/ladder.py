@@ -9,12 +9,20 @@ from scipy import sparse
 
 from fastlsq._entry import dense
 from fastlsq._numbers import Array
-from fastlsq._sparse.inverses import ALPHAS, ConjugateGradients, Pivoted, Sketched, Symmetric
+from fastlsq._sparse.inverses import (
+    ALPHAS,
+    ConjugateGradients,
+    DenseGram,
+    Pivoted,
+    Sketched,
+    Symmetric,
+)
 from fastlsq._sparse.system import BACKWARD_ERROR, EPSILON, Inverse, System, Unconverged, lengths
 
 METHODS = ("auto", "cholesky", "augmented", "iterative", "sketch")
 _NULL_BASIS_VALUES = 1 << 24  # a larger null space is never written out
 _MOST_PROBES = 512
+_MOST_DENSE_COLUMNS = 1000  # beyond these, sums into the Gram matrix miss the cache
 _MOST_MOVES = 40  # each gains up to 15 digits
 _FEW_PROBES = 16  # beyond these, a factor is the cheaper way to count the null space
 # A factor's multiply-add costs about this much of a matrix entry in one iteration.
@@ -35,6 +43,15 @@ def _has_dense_rows(matrix: Any) -> bool:
     """Whether A'A would be much larger than A. It has at most n² entries."""
     products = min(np.sum(np.diff(matrix.indptr).astype(float) ** 2), matrix.shape[1] ** 2)
     return bool(products > 50 * matrix.nnz + 1e6)
+
+
+def _dense_gram_is_cheap(system: System) -> bool:
+    """Whether it costs less than the twenty products that the easiest iteration takes."""
+    starts = system.parts[0]
+    if system.n > min(system.shape[0], _MOST_DENSE_COLUMNS):
+        return False
+    sizes = np.subtract(starts[1:], starts[:-1], dtype=float)
+    return bool(np.einsum("i,i", sizes, sizes) / 2 + system.n**3 / 40 <= 25 * system.entries)
 
 
 def _iterations_worth_a_factor(matrix: Any) -> float:
@@ -58,6 +75,8 @@ def _iterations_worth_a_factor(matrix: Any) -> float:
 def _candidates(system: System, method: str) -> Iterator[Callable[[], Inverse]]:
     patience = 1000 + 50 * min(system.shape)
     if method == "auto":
+        if _dense_gram_is_cheap(system):
+            yield lambda: DenseGram(system)
         yield lambda: ConjugateGradients(
             system, patience, 6 + _FREE_ENTRIES // (system.entries + 100)
         )

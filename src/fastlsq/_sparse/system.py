@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from fastlsq._entry.sparse import Rows
+from fastlsq._entry.sparse import Rows, unit_columns
 from fastlsq._numbers import Array
 
 EPSILON = float(np.finfo(float).eps)
@@ -42,31 +42,25 @@ class System:
 
     def __init__(self, matrix: Any, counted: int, noise: float, workers: int | None) -> None:
         """Rows from `counted` on are a penalty's. `noise` is the rounding of the entries."""
-        n, columns, sizes = matrix.shape[1], matrix.indices, np.abs(matrix.data)
-        peaks = np.ones(n)
-        if not 1e-100 < sizes.min(initial=1) <= sizes.max(initial=1) < 1e100:
-            np.maximum.at(peaks := np.full(n, 1e-300), columns, sizes)
-            sizes /= peaks[columns]
-        column_lengths = np.sqrt(np.bincount(columns, np.square(sizes, out=sizes), n)) * peaks
-        self.used = np.flatnonzero(column_lengths)
+        n, columns = matrix.shape[1], np.ascontiguousarray(matrix.indices)
+        starts = np.ascontiguousarray(matrix.indptr, columns.dtype)
+        column_lengths, values = unit_columns(columns, np.ascontiguousarray(matrix.data), n)
+        self.used = column_lengths.nonzero()[0]
         self.lengths = column_lengths[self.used]
-        values = np.take(np.where(column_lengths > 0, column_lengths, 1), columns, out=sizes)
-        np.divide(matrix.data, values, out=values)
         self.n, self.counted, self.workers = len(self.used), counted, workers
         self.shape, self.entries, self.noise = (matrix.shape[0], self.n), len(values), noise
         if self.n < n:  # only explicit zeros are left in the unused columns
-            columns = np.maximum(np.cumsum(column_lengths > 0) - 1, 0).astype(columns.dtype)[
-                columns
-            ]
-        self._parts = values, columns, matrix.indptr
-        self.rows = Rows(matrix.indptr, columns, values, self.n, counted, workers)
+            renumbered = np.maximum(np.cumsum(column_lengths > 0) - 1, 0)
+            columns = renumbered.astype(columns.dtype)[columns]
+        self.parts = starts, columns, values
+        self.rows = Rows(*self.parts, self.n, counted, workers)
         # Rayleigh quotients of the Gram matrix, from the corrections that are made anyway.
         self.largest = self.smallest = 1.0
         self._random = np.random.default_rng(0)
 
     @cached_property
     def matrix(self) -> Any:
-        return sparse.csr_array(self._parts, self.shape)
+        return sparse.csr_array(self.parts[::-1], self.shape)
 
     def gradient(self, x: Array, b: Array | None = None) -> tuple[Array, Array]:
         """A'(b - A x) and the residual sums."""

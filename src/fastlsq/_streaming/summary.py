@@ -11,7 +11,7 @@ from fastlsq._numbers import Array
 
 
 class Summary(NamedTuple):
-    """At most p + 2 rows with the least squares of [1 | X | y], in the working basis of `table.pxd`.
+    """At most p + 2 rows with the least squares of [1 | X | y], in the basis of `table.pxd`.
 
     The column of ones is kept even for a fit without an intercept: it carries the shifts that
     keep offsets harmless, and tells whether the columns span a constant.
