@@ -51,8 +51,8 @@ cdef struct Product:
 
 
 cdef inline void _rows(const Product* product, const Index* starts, const Index* columns,
-                       Py_ssize_t chunk, Py_ssize_t first, int width) noexcept nogil:
-    cdef Py_ssize_t place, row, entry, k = product.k, last = product.bounds[chunk + 1]
+                       Py_ssize_t chunk, Py_ssize_t first, int width, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t place, row, entry, last = product.bounds[chunk + 1]
     cdef double* gradient = product.sums + chunk * (product.n + 1) * k + first
     cdef const double* x = product.x + first
     cdef const double* values = product.values
@@ -66,6 +66,7 @@ cdef inline void _rows(const Product* product, const Index* starts, const Index*
         # The order hides the stream from the processor, so fetch the next block by hand.
         entry = starts[min(place + SORTED_ROWS, last)]
         prefetch(values + entry, 0, 2)
+        prefetch(values + entry + 8, 0, 2)
         prefetch(columns + entry, 0, 2)
         for t in range(width):
             r[t] = 0 if product.b == NULL else product.b[row * k + first + t]
@@ -87,12 +88,15 @@ cdef inline void _rows(const Product* product, const Index* starts, const Index*
 cdef inline void _chunk(const Product* product, const Index* starts, const Index* columns,
                         Py_ssize_t chunk) noexcept nogil:
     cdef Py_ssize_t first, whole = product.k // WIDEST * WIDEST
+    if product.k == 2:  # one right-hand side and a probe, the usual case
+        _rows(product, starts, columns, chunk, 0, 2, 2)
+        return
     for first from 0 <= first < whole by WIDEST:
-        _rows(product, starts, columns, chunk, first, WIDEST)
+        _rows(product, starts, columns, chunk, first, WIDEST, product.k)
     if product.k - whole >= 2:
-        _rows(product, starts, columns, chunk, whole, 2)
+        _rows(product, starts, columns, chunk, whole, 2, product.k)
     if product.k % 2:
-        _rows(product, starts, columns, chunk, product.k - 1, 1)
+        _rows(product, starts, columns, chunk, product.k - 1, 1, product.k)
 
 
 cdef void _task(void* context, Py_ssize_t chunk, int worker) noexcept nogil:
