@@ -74,14 +74,14 @@ def _read_any(frame: Any, name: str, times: bool) -> Columns:
     return Columns(columns or np.empty(shape), shape, tuple(frame.columns), index, library, dates)
 
 
-def _native_kind(source: Any) -> tuple[str, str]:
+def native_kind(source: Any) -> tuple[str, str]:
     """The library and the class, such as ("pandas", "Series")."""
     return type(source).__module__.partition(".")[0], type(source).__name__
 
 
 def _read_plain(source: Any, name: str) -> Columns | None:
     """Plain numbers in pandas or polars, for which narwhals would cost more than a small fit."""
-    library, kind = _native_kind(source)
+    library, kind = native_kind(source)
     if library not in ("pandas", "polars") or kind not in ("DataFrame", "Series"):
         return None
     in_pandas = library == "pandas"
@@ -122,7 +122,7 @@ def select_columns(source: Any, name: str, labels: tuple[Hashable, ...] | None) 
     """Of a frame, the columns with these labels in this order. Anything else passes through."""
     if labels is None:
         return source
-    library, kind = _native_kind(source)
+    library, kind = native_kind(source)
     if library in ("pandas", "polars") and kind == "DataFrame" and tuple(source.columns) == labels:
         return source
     frame: Any = None if library.startswith("dask") else as_frame(source, name)

@@ -224,6 +224,12 @@ class Factorization:
 
     def solve(self, b: Any) -> Solution:
         """Solve for `b`, ``(m,)`` or ``(m, k)``, as accurately as `lstsq` would."""
+        try:
+            solution = self._factored.solve_if_ready(b) if self._row_roots is None else None
+            if solution is not None:
+                return solution
+        except BadValueError:
+            pass  # the general path names it
         given = targets = _take_targets(b, self._design)
         is_complex, form = self._design.is_complex, _result_form(self._design, targets)
         if self._row_roots is not None:
@@ -309,25 +315,21 @@ def pinv(A: Any, *, rcond: float | None = None) -> Array:
            [0.2, 0.2]])
     """
     design = _take_design(A)
-    matrix: Any = real_form(design.array()) if design.is_complex else design.values
+    matrix, dtype = readable_design(design), complex if design.is_complex else float
     rows, columns = design.shape[-2:]
     try:
         if design.ndim > 2:
             inverse = invert_stack(matrix, rcond)
         elif rows < columns:
-            identity = np.eye(rows * (1 + design.is_complex), rows)
             options = None, 0.0, "auto", rcond, "raise", None, False, False
-            inverse = dense.lstsq(matrix, identity, *options).x
+            inverse = dense.lstsq(matrix, np.eye(rows, dtype=dtype), *options).x
             inverse.setflags(write=True)
         else:
-            inverse = dense.Factored(matrix, None, 0.0, "auto", rcond, True).inverse()
+            inverse = np.empty((columns, rows), dtype)  # first, as it may not fit
+            dense.Factored(matrix, None, 0.0, "auto", rcond, True).invert(inverse)
     except BadValueError:
         raise explain_bad_value(design, missing=None, stack_axes=design.ndim - 2) from None
     if design.ndim > 2 or rows >= columns:  # a solve checks its own
-        check_range([inverse.min(initial=0), inverse.max(initial=0)], "the pseudoinverse's entries")
-    if design.is_single:
-        inverse = to_single(inverse)
-    if design.is_complex:
-        real, imaginary = np.split(inverse[..., :rows], 2, axis=-2)
-        return real + 1j * imaginary
-    return inverse
+        parts = inverse.view(float)
+        check_range([parts.min(initial=0), parts.max(initial=0)], "the pseudoinverse's entries")
+    return to_single(inverse) if design.is_single else inverse

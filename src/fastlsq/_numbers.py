@@ -25,7 +25,7 @@ def seconds(times: Array) -> Array:
 
 def is_null(value: Any) -> bool:
     """For one element of an object array."""
-    return (
+    return type(value) is not str and (
         value is None
         or value is np.ma.masked
         or type(value).__name__ == "NAType"

@@ -75,6 +75,9 @@ def solve_stack(
 def invert_stack(matrices: Array, rcond: float | None) -> Array:
     """The pseudoinverse solves for the identity. For tall members P (A P)' is less work."""
     *stack, rows, columns = matrices.shape
+    if matrices.dtype.kind == "c":
+        halves = invert_stack(real_form(matrices), rcond)[..., :rows]
+        return np.ascontiguousarray(halves[..., :columns, :] + 1j * halves[..., columns:, :])
     by_identity = rows <= 4 * columns or rows <= 16
     b = np.eye(rows) if by_identity else np.empty((rows, 0))
     right = _data("b", np.expand_dims(b, tuple(range(len(stack)))))

@@ -9,7 +9,7 @@ exactly apart, and its zeros say which columns are involved.
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, sqrt
 
-from fastlsq._core.arena cimport take
+from fastlsq._core.arena cimport take, take_zeros
 from fastlsq._core.lapack cimport (
     at, cholesky_upper, gram_of_rows, multiply, part, solve_upper, view,
 )
@@ -95,17 +95,42 @@ cdef void _bound_links(Echelon* form, double* column) noexcept nogil:
             exchanged = True
 
 
+cdef bint _shorten(Matrix links, Matrix images, Matrix others, Matrix gram) noexcept nogil:
+    """The shortest [images, others] that [I W] takes to the images y, by the smaller of two ways.
+
+    others = inverse(I + W'W) W'y and images = y - W others; or images = inverse(I + W W') y and
+    others = W' images. Both matrices are well conditioned.
+    """
+    cdef bint few_others = links.columns < links.rows
+    cdef Py_ssize_t i
+    if few_others:
+        multiply(1, links, b"T", links, b"N", 0, gram)
+        multiply(1, links, b"T", images, b"N", 0, others)
+    else:
+        gram_of_rows(links, gram)
+    for i in range(gram.rows):
+        at(gram, i, i)[0] += 1
+    if not cholesky_upper(gram):
+        return False
+    solve_upper(b"T", gram, others if few_others else images)
+    solve_upper(b"N", gram, others if few_others else images)
+    if few_others:
+        multiply(-1, links, b"N", others, b"N", 1, images)
+    else:
+        multiply(1, links, b"T", images, b"N", 0, others)
+    return True
+
+
 cdef Status minimum_norm(Echelon* form, const double* units, Matrix out,
                          Arena* arena) noexcept nogil:
     """For each column of the images, the t that minimises |units * t|. This consumes the form.
 
-    In x = units * t the system is [I W] x = y. With W bounded, I + W W' is well conditioned, and
-    x = [I W]' inverse(I + W W') y.
+    In x = units * t the system is [I W] x = y, with W bounded.
     """
     cdef Matrix links = form.links, images = form.images
-    cdef Py_ssize_t i, j, unknown, rank = links.rows
-    cdef Matrix gram = view(take(arena, rank * rank), rank, rank, rank)
-    cdef Matrix others = view(take(arena, links.columns * images.columns), links.columns,
+    cdef Py_ssize_t i, j, unknown, rank = links.rows, order = min(rank, links.columns)
+    cdef Matrix gram = view(take(arena, max(order * order, rank)), order, order, order)
+    cdef Matrix others = view(take_zeros(arena, links.columns * images.columns), links.columns,
                               images.columns, links.columns)
     if arena.failed:
         return NO_MEMORY
@@ -116,14 +141,8 @@ cdef Status minimum_norm(Echelon* form, const double* units, Matrix out,
         for i in range(rank):
             at(images, i, j)[0] *= units[form.order[i]]
     _bound_links(form, gram.data)
-    gram_of_rows(links, gram)
-    for i in range(rank):
-        at(gram, i, i)[0] += 1
-    if not cholesky_upper(gram):
+    if order > 0 and not _shorten(links, images, others, gram):
         return DEFICIENT
-    solve_upper(b"T", gram, images)
-    solve_upper(b"N", gram, images)
-    multiply(1, links, b"T", images, b"N", 0, others)
     for j in range(images.columns):
         for i in range(out.rows):
             unknown = form.order[i]

@@ -14,7 +14,7 @@ in its sums, and only then does a survey of the data look for the cause.
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.string cimport memcpy
 
-from fastlsq._core.arena cimport take_zeros
+from fastlsq._core.arena cimport take, take_zeros
 from fastlsq._core.basis cimport (
     Survey, anchor_on_sample, rescale, start_basis, survey, to_coefficients,
 )
@@ -255,17 +255,24 @@ cdef Status _wide(Solver* solver) noexcept nogil:
         status = settle_rank(solver, rows)
     if status == OK and solver.rank < rows.rows and AUTO < solver.options.method < SVD:
         return DEFICIENT
-    return polish(solver, TRUNCATED) if status == OK else status
+    if status != OK:
+        return status
+    solver.z_low = view(take(&solver.job.arena, table.n * table.targets), table.n, table.targets,
+                        table.n)
+    return NO_MEMORY if solver.job.arena.failed else polish(solver, TRUNCATED)
 
 
-cdef Status _start(Solver* solver) noexcept nogil:
+cdef Status _start(Solver* solver, bint by_rows) noexcept nogil:
     cdef Py_ssize_t n = solver.table.n, k = solver.table.targets
-    cdef double* memory = take_zeros(&solver.job.arena, (2 * n + 3) * k)
+    # Wide problems are seldom refined. Until one is, its targets share a low part of zeros.
+    cdef Py_ssize_t lows = min(k, 1) if by_rows else k
+    cdef double* memory = take_zeros(&solver.job.arena, n * (k + lows) + 3 * k)
     if solver.job.arena.failed:
         return NO_MEMORY
     solver.z = view(memory, n, k, n)
     solver.z_low = view(memory + n * k, n, k, n)
-    solver.rss = memory + 2 * n * k
+    solver.z_low.ld *= lows == k
+    solver.rss = memory + n * (k + lows)
     solver.tss = solver.rss + k
     solver.size = solver.tss + k
     solver.rescaled = False
@@ -276,7 +283,7 @@ cdef Status _start(Solver* solver) noexcept nogil:
 
 cdef Status _start_afresh(Solver* solver) noexcept nogil:
     cdef Table* table = &solver.table
-    cdef Status status = _start(solver)
+    cdef Status status = _start(solver, _is_wide(table))
     if status == OK and (table.intercept or table.polynomial) and not table.prepared:
         anchor_on_sample(table)
     return new_factor(&solver.factor, table.n, &solver.job.arena) if status == OK else status
@@ -320,7 +327,7 @@ cdef Status solve_again(Solver* solver, const Solver* factored) noexcept nogil:
     cdef double limit = STIFF_INFLATION if factored.factor.triangular else 1 / ROUNDING
     if not (factored.refinable and factored.factor.trace < limit):
         return ILL_CONDITIONED
-    cdef Status status = _start(solver)
+    cdef Status status = _start(solver, False)
     if status == OK:
         status = new_reduction(table, &solver.reduction, solver.job)
     if status != OK:
@@ -335,19 +342,25 @@ cdef Status solve_again(Solver* solver, const Solver* factored) noexcept nogil:
     return _solve_normal_equations(solver) if status == OK else status
 
 
-cdef Status write_solution(const Solver* solver, double* x, Py_ssize_t coefficient_stride,
-                           Py_ssize_t target_stride, double* rss) noexcept nogil:
-    """The coefficients and the residual sums, in the caller's units."""
+cdef Status write_targets(const Solver* solver, Py_ssize_t first, Py_ssize_t count, double* x,
+                          Py_ssize_t coefficient_stride, Py_ssize_t target_stride,
+                          double* rss) noexcept nogil:
+    """The coefficients and the residual sums of some targets, in the caller's units."""
     cdef const Table* table = &solver.table
     cdef Py_ssize_t t
     cdef double unit
-    for t in range(table.targets):
+    for t in range(first, first + count):
         if not to_coefficients(table, t, at(solver.z, 0, t), at(solver.z_low, 0, t),
-                               x + t * target_stride, coefficient_stride):
+                               x + (t - first) * target_stride, coefficient_stride):
             return OVERFLOW
         unit = table.basis.scale[table.predictors + t] * table.basis.root_weight_scale
-        rss[t] = solver.rss[t] / unit / unit
+        rss[t - first] = solver.rss[t] / unit / unit
     return OK
+
+
+cdef Status write_solution(const Solver* solver, double* x, Py_ssize_t coefficient_stride,
+                           Py_ssize_t target_stride, double* rss) noexcept nogil:
+    return write_targets(solver, 0, solver.table.targets, x, coefficient_stride, target_stride, rss)
 
 
 cdef void working_root(const Solver* solver, Matrix out) noexcept nogil:

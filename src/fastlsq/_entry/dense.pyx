@@ -5,11 +5,11 @@ cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.float cimport FLT_EPSILON, FLT_MAX
 from libc.math cimport fabs
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastlsq._core.arena cimport take
 from fastlsq._core.factor cimport Factor
-from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution
+from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution, write_targets
 from fastlsq._core.lapack cimport Matrix, all_finite, at, complex_singular_values, svd, view
 from fastlsq._core.pool cimport Job
 from fastlsq._core.sketch cimport solve_or_sketch
@@ -23,7 +23,7 @@ from fastlsq._entry.call cimport (
 )
 from fastlsq._kernels.products cimport subtract_products
 from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
-from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Tile
+from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile
 
 from fastlsq._errors import to_single
 from fastlsq._solution import Solution
@@ -34,18 +34,31 @@ cdef object solution_type = Solution
 cdef object new_object = object.__new__
 
 
+cdef enum:
+    TARGETS_AT_ONCE = 16  # written row by row, they fill whole cache lines of x
+
+
 cdef cnp.ndarray _write_x(const Solver* solver, bint one_target, double* rss):
-    cdef Py_ssize_t i, n = solver.table.n, k = solver.table.targets
-    cdef cnp.ndarray x = new_array(2 - one_target, n, k)
-    cdef const double* halves = doubles(x)
-    check(write_solution(solver, doubles(x), k, 1, rss), solver.options.method)
-    if solver.table.imaginary_blocks == NULL:
+    """Row-major. A complex x is joined from the real form's halves."""
+    cdef Py_ssize_t parts = 1 + (solver.table.imaginary_blocks != NULL)
+    cdef Py_ssize_t first, count, i, part, t, n = solver.table.n, k = solver.table.targets
+    cdef cnp.npy_intp[2] shape = [n // parts, k]
+    x = cnp.PyArray_EMPTY(2 - one_target, shape,
+                          cnp.NPY_COMPLEX128 if parts == 2 else cnp.NPY_FLOAT64, False)
+    cdef double* out = doubles(x)
+    if parts == 1 and k <= TARGETS_AT_ONCE:
+        check(write_solution(solver, out, k, 1, rss), solver.options.method)
         return x
-    cdef cnp.npy_intp[2] shape = [n // 2, k]
-    joined = cnp.PyArray_EMPTY(2 - one_target, shape, cnp.NPY_COMPLEX128, False)
-    for i in range(n // 2 * k):
-        doubles(joined)[2 * i], doubles(joined)[2 * i + 1] = halves[i], halves[n // 2 * k + i]
-    return joined
+    cdef double* staged = take(&solver.job.arena, n * min(k, TARGETS_AT_ONCE))
+    check(NO_MEMORY if solver.job.arena.failed else OK, AUTO)
+    for first from 0 <= first < k by TARGETS_AT_ONCE:
+        count = min(k - first, TARGETS_AT_ONCE)
+        check(write_targets(solver, first, count, staged, 1, n, rss + first), solver.options.method)
+        for i in range(shape[0]):
+            for part in range(parts):
+                for t in range(count):
+                    out[(i * k + first + t) * parts + part] = staged[t * n + part * shape[0] + i]
+    return x
 
 
 cdef inline Py_ssize_t _rank(const Solver* solver) noexcept:
@@ -187,6 +200,7 @@ cdef struct Inverse:
     Matrix left  # its transpose, in the caller's units
     bint triangular
     double* out  # n x m, row-major
+    Py_ssize_t parts  # 2 if it is complex
 
 
 cdef void _invert_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
@@ -207,9 +221,16 @@ cdef void _invert_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double*
         orthonormal.data = scratch + i * tile.ld
         subtract_products(&orthonormal, root.columns - i, at(inverse.left, i, j), inverse.left.ld,
                           min(root.rows - j, BLOCK), tile.data + j * tile.ld)
-    for j in range(root.rows):
+    cdef Py_ssize_t n = root.rows // inverse.parts
+    cdef double* row
+    for j in range(n):
+        row = inverse.out + (j * m + first) * inverse.parts
+        if inverse.parts == 1:
+            memcpy(row, tile.data + j * tile.ld, min(tile.rows, m - first) * sizeof(double))
+            continue
         for i in range(min(tile.rows, m - first)):
-            inverse.out[j * m + first + i] = tile.data[j * tile.ld + i]
+            row[2 * i] = tile.data[(n + j) * tile.ld + i]
+            row[2 * i + 1] = -tile.data[j * tile.ld + i]
 
 
 cdef Status _write_inverse(const Solver* solver, double* out) noexcept nogil:
@@ -225,7 +246,12 @@ cdef Status _write_inverse(const Solver* solver, double* out) noexcept nogil:
         for j in range(rank):
             at(inverse.left, j, i)[0] = at(inverse.root, i, j)[0] * solver.table.basis.scale[i]
     cdef double unused
-    cdef Sweep sweep = new_sweep(&solver.table, WEIGHTED, 1)
+    # Of a complex matrix only the real form's lower half is needed: it gives [-Im X; Re X].
+    cdef Table rows = solver.table
+    inverse.parts = 1 + (rows.imaginary_blocks != NULL)
+    if inverse.parts == 2:
+        rows.blocks, rows.imaginary_blocks = rows.imaginary_blocks, NULL
+    cdef Sweep sweep = new_sweep(&rows, WEIGHTED, 1)
     sweep.context = &inverse
     sweep.absorb = _invert_tile
     sweep.scratch_columns = rank
@@ -268,6 +294,12 @@ cdef class Factored:
         cdef const Solver* solver = &self.solver
         return _rank(solver), solver.factor.cond, method_name(solver.factor.method)
 
+    def solve_if_ready(self, b):
+        """Solve at once if `b` needs no intake; otherwise None."""
+        if not is_ready(self.design, 2, b, 2, None, True):
+            return None
+        return self.solve(b, cnp.PyArray_NDIM(b) == 1, is_single(self.design) and is_single(b))
+
     def solve(self, b, bint one_target, bint single):
         cdef char[STACK_BYTES] buffer
         cdef Solver solver
@@ -295,12 +327,10 @@ cdef class Factored:
                                         self.solver.rank, self.solver.table.n))
         return out.T
 
-    def inverse(self):
-        """The pseudoinverse of a real, unweighted design."""
-        cdef cnp.ndarray out = new_array(2, self.solver.table.n, self.solver.table.rows)
-        cdef double* data = <double*>cnp.PyArray_DATA(out)
+    def invert(self, cnp.ndarray out):
+        """Write the pseudoinverse of an unweighted design to a new row-major array."""
+        cdef double* data = doubles(out)
         cdef Status status
         with nogil:
             status = _write_inverse(&self.solver, data)
         check(status, self.solver.options.method)
-        return out

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlsq._entry.keys import number_objects, number_words, renumber_rows, sort_rows
-from fastlsq._frames import as_frame
+from fastlsq._frames import as_frame, native_kind
 from fastlsq._intake import Data
 from fastlsq._numbers import Array, is_null
 from fastlsq._stored import freeze
@@ -43,6 +43,13 @@ def _number_array(keys: Array) -> tuple[Array, Array]:
     return codes, keys[firsts]
 
 
+def _factorize(series: Any) -> tuple[Array, Array]:
+    """The same, by pandas."""
+    codes, distinct = series.factorize()
+    labels = np.asarray(distinct)
+    return codes.astype(np.intp), labels
+
+
 def _number_series(series: Any) -> tuple[Array, Array]:
     """The same, by the frame's library wherever NumPy would need Python objects or floats."""
     import narwhals as nw
@@ -52,39 +59,44 @@ def _number_series(series: Any) -> tuple[Array, Array]:
     if plain_numbers or (series.dtype.is_temporal() and not zoned):
         return _number_array(series.to_numpy())
     if series.implementation.is_pandas():
-        codes, distinct = series.to_native().factorize()
-        labels = np.asarray(distinct)
-    else:
-        if series.dtype in (nw.Categorical, nw.Enum):
-            series = series.cast(nw.String)
-        distinct = series.drop_nulls().unique()
-        labels = distinct.to_numpy()
-        numbered = series.replace_strict(distinct.to_list(), list(range(len(labels))), default=-1)
-        codes = numbered.fill_null(-1).to_numpy()
-    return codes.astype(np.intp), labels
+        return _factorize(series.to_native())
+    if series.dtype in (nw.Categorical, nw.Enum):
+        series = series.cast(nw.String)
+    distinct = series.drop_nulls().unique()
+    labels = distinct.to_numpy()
+    numbered = series.replace_strict(distinct.to_list(), list(range(len(labels))), default=-1)
+    return numbered.fill_null(-1).to_numpy().astype(np.intp), labels
 
 
-def take_keys(source: Any, name: str, missing: str | None) -> Keys:
-    """`missing` is None for a function that cannot drop rows."""
-    series, index, title = as_frame(source, name), None, None
+def _number(source: Any, name: str) -> tuple[Array, Array, Any, Any]:
+    """The codes and their keys, and a series' pandas index and name."""
+    if native_kind(source) == ("pandas", "Series"):  # the usual keys, without narwhals' cost
+        if source.dtype.kind == "O":
+            return *_factorize(source), source.index, source.name
+        if isinstance(source.dtype, np.dtype) and source.dtype.kind in "biu":
+            return *_number_array(source.to_numpy()), source.index, source.name
+    series = as_frame(source, name)
     if series is not None and hasattr(series, "columns") and len(series.columns) == 1:
         series = series[:, 0]
     if series is not None and not hasattr(series, "columns"):
         import narwhals as nw
 
-        index, title = nw.maybe_get_index(series), series.name
-        codes, labels = _number_series(series)
-    else:
-        keys = np.asarray(source)
-        if isinstance(source, list | tuple) and keys.dtype.kind in "SU":
-            keys = np.array(source, object)  # or 1, "1" and NaN would all become text
-        if keys.ndim != 1 or keys.dtype.kind in "cV":
-            raise ValueError(f"{name} must hold one key a row; got {keys.dtype}, {keys.shape}")
-        codes, labels = _number_array(keys)
-        if np.ma.is_masked(source):
-            codes[source.mask] = -1
-            labels = np.where(np.isin(np.arange(len(labels)), codes), labels, np.array(None))
+        return *_number_series(series), nw.maybe_get_index(series), series.name
+    keys = np.asarray(source)
+    if isinstance(source, list | tuple) and keys.dtype.kind in "SU":
+        keys = np.array(source, object)  # or 1, "1" and NaN would all become text
+    if keys.ndim != 1 or keys.dtype.kind in "cV":
+        raise ValueError(f"{name} must hold one key a row; got {keys.dtype}, {keys.shape}")
+    codes, labels = _number_array(keys)
+    if np.ma.is_masked(source):
+        codes[source.mask] = -1
+        labels = np.where(np.isin(np.arange(len(labels)), codes), labels, np.array(None))
+    return codes, labels, None, None
 
+
+def take_keys(source: Any, name: str, missing: str | None) -> Keys:
+    """`missing` is None for a function that cannot drop rows."""
+    codes, labels, index, title = _number(source, name)
     null = (
         np.array([is_null(k) for k in labels], bool) if labels.dtype == object else labels != labels
     )
