@@ -101,6 +101,45 @@ def test_thousands_of_right_hand_sides():
         assert_allclose(fl.lstsq(A, b, method=method).x, np.linalg.lstsq(A, b)[0], atol=1e-13)
 
 
+@pytest.mark.parametrize("shape", [(9, 9), (23, 21), (5, 40), (340, 319), (340, 325)])
+@pytest.mark.parametrize("nullity", [0, 1, 4, 7])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_many_right_hand_sides_at_any_rank(shape, nullity, dtype):
+    rng = np.random.default_rng(shape)
+    rank = max(min(shape) - nullity, 1)
+    left, right, b = (
+        (rng.normal(size=(*size, 2)) @ [1, 1j if dtype is complex else 0])
+        for size in [(shape[0], rank), (rank, shape[1]), (shape[0], 37)]
+    )
+    A = np.linalg.qr(left)[0] @ right.round(1)
+    x = np.linalg.lstsq(A, b, rcond=1e-10)[0]
+    solution = fl.lstsq(A, b)
+    assert solution.rank == rank
+    assert solution.x.flags.c_contiguous
+    assert_allclose(solution.x, x, atol=1e-10 * np.abs(x).max(), strict=True)
+
+
+def test_pivoted_qr_too_large_for_the_cache():
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=(800, 750)), rng.normal(size=800)
+    A[:, 7] = 2 * A[:, 3]
+    assert_allclose(fl.lstsq(A, b).x, np.linalg.lstsq(A, b)[0], atol=1e-11)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3, 4, 5, 8, 9, 17])
+@pytest.mark.parametrize("dtype", "dflDF")
+@pytest.mark.parametrize("layout", ["C", "F", "every other column"])
+def test_every_vector_loader(columns, dtype, layout):
+    rng = np.random.default_rng(columns)
+    values = rng.integers(-99, 99, (45, columns, 2)) @ [1, 1j if dtype in "DF" else 0]
+    b = rng.normal(size=45)
+    A = np.array(values, dtype, order="F" if layout == "F" else "C")
+    if layout == "every other column":
+        A = np.stack([A, np.full_like(A, 7 if dtype == "l" else np.nan)], axis=-1)[..., 0]
+    assert_allclose(fl.lstsq(A, b).x, np.linalg.lstsq(values, b)[0], atol=1e-14)
+    assert_allclose(fl.pinv(A), np.linalg.pinv(values), atol=1e-8)
+
+
 @pytest.mark.parametrize("shape", [(12, 5), (5, 12), (6, 6), (600, 30), (0, 3), (3, 0)])
 @pytest.mark.parametrize("rank", [2, 99])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128])

@@ -67,7 +67,7 @@ def test_stiff_weights_keep_the_light_rows(spread, seed):
         assert solution.rss == pytest.approx(rss, rel=1e-9)
 
 
-@pytest.mark.parametrize("noise", [1, 1e-3, 1e-6, 1e-10, 1e-14])
+@pytest.mark.parametrize("noise", [1, 1e-3, 1e-4, 1e-6, 1e-10, 1e-14])
 @pytest.mark.parametrize("ridge", [0, 1e-9, 3])
 @pytest.mark.parametrize("method", ["auto", "qr"])
 def test_rss_does_not_cancel(noise, ridge, method):
@@ -163,3 +163,16 @@ def test_a_float32_solution_beyond_float32_is_an_error():
     for matrix in A, A[None]:
         with pytest.raises(OverflowError, match="float32"):
             fl.lstsq(matrix, b)
+
+
+@pytest.mark.parametrize("condition", [1e12, 3e13])
+def test_factored_wide_ridge_keeps_nearly_parallel_columns_apart(condition):
+    rng = np.random.default_rng(6)
+    ours, lapack, ridge = [], [], 1e-22
+    for _ in range(8):
+        A, b = conditioned(rng, 2, 4, condition)
+        exact, _ = exact_solve(A, b, ridge=ridge)
+        stacked = np.vstack([A, np.sqrt(ridge) * np.eye(4)])
+        lapack.append(relative_error(gels(stacked, np.r_[b, np.zeros(4)]), exact))
+        ours.append(relative_error(fl.factor(A, ridge=ridge).solve(b).x, exact))
+    assert max(ours) <= 10 * max(lapack)

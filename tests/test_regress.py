@@ -316,3 +316,11 @@ def test_rows_of_frames_are_never_taken_by_position():
 
 def test_infinity_in_a_new_row_is_a_gap():
     assert np.isnan(fl.regress(RAMP_X, RAMP_Y, missing="drop").interval([np.inf])).all()
+
+
+def test_fewer_clusters_than_coefficients():
+    rng = np.random.default_rng(7)
+    X, y, clusters = rng.normal(size=(60, 6)), rng.normal(size=60), np.arange(60) % 3
+    theirs = sm.OLS(y, sm.add_constant(X)).fit(cov_type="cluster", cov_kwds={"groups": clusters})
+    fit = fl.regress(X, y, cov="cluster", clusters=clusters)
+    assert_allclose(fit.cov, theirs.cov_params(), atol=1e-15)

@@ -116,6 +116,17 @@ def test_deficient_and_ill_conditioned():
     assert_allclose(solution.x, dense.x, atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_a_long_sum_does_not_hide_a_dependency(dtype):
+    rows = np.arange(300_000)
+    A = sparse.hstack([sparse.eye_array(k, format="csr")[rows % k] for k in (3, 7)]) * 0.1
+    b = np.random.default_rng(0).normal(size=len(rows))
+    for matrix in A.astype(dtype).tocsr(), A.astype(dtype).tocsr()[:, 1:]:
+        solution = fl.lstsq(matrix, b)
+        assert solution.rank == 9
+        assert_allclose(solution.x, fl.lstsq(matrix.toarray(), b).x, atol=1e-12)
+
+
 def test_gaps_and_bad_input():
     A, b = random_matrix(60, 5).tolil(), np.random.default_rng(2).normal(size=(60, 2))
     A[7, 3], b[9, 1] = np.inf, np.nan

@@ -50,6 +50,20 @@ def test_any_chunks_give_the_whole_fit(step, constant, targets):
     assert len(pickle.dumps(accumulator)) < 40_000
 
 
+@pytest.mark.parametrize("step", [1, 13, 59, 62])
+def test_chunks_with_fewer_rows_than_columns(step):
+    rng = np.random.default_rng(step)
+    design, y = rng.normal(size=(1000, 60)) + 1e6, np.column_stack([Y, Y**2])
+    accumulator = pickle.loads(pickle.dumps(accumulate(design, y, step, W)))
+    assert_same(accumulator.fit(), fl.regress(design, y, weights=W))
+    few = accumulate(design[:20], Y[:20], step).fit(ridge=2)
+    assert_allclose(few.coef, fl.regress(design[:20], Y[:20], ridge=2).coef, rtol=1e-9)
+
+
+def test_a_row_takes_no_triangle():
+    assert len(pickle.dumps(accumulate(np.ones((3, 2000)), Y[:3], 1))) < 200_000
+
+
 @pytest.mark.parametrize("condition", [1e3, 1e12])
 def test_accuracy_of_qr(condition):
     A, b = conditioned(np.random.default_rng(1), 200, 5, condition, 1e-6)

@@ -203,7 +203,13 @@ class Factorization:
             )
             weights, ridge = None, 0.0
         self._factored = dense.Factored(
-            readable_design(design), weights, ridge, method, None, False
+            readable_design(design),
+            weights,
+            ridge,
+            method,
+            None,
+            False,
+            self._row_roots is not None,
         )
 
     @property

@@ -8,7 +8,7 @@ modules = {
   '_core': [
     'pool', 'lapack', 'sweep', 'basis', 'reduce', 'factor', 'refine', 'echelon', 'rank', 'wide',
     'ladder', 'tree', 'careful', 'smoother', 'sandwich', 'record', 'batch', 'rolling',
-    'gradients', 'sketch',
+    'gradients', 'sketch', 'inverse', 'spectrum',
   ],
   '_entry': ['call', 'dense', 'local', 'many', 'keys', 'spread', 'sparse', 'summaries'],
   '.': ['cython_api'],

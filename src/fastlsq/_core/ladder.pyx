@@ -34,7 +34,7 @@ from fastlsq._core.wide cimport load_wide, solve_by_row_gram, solve_wide_ridge, 
 from fastlsq._kernels.small cimport (
     LARGEST_SQUARE, REFINABLE_INFLATION, ROUNDING, SMALLEST_SQUARE, STIFF_INFLATION, dot,
 )
-from fastlsq._kernels.table cimport Table
+from fastlsq._kernels.table cimport Table, is_wide, real_rows
 
 cdef enum Route:
     SUMS
@@ -51,14 +51,6 @@ cdef enum:
 cdef double OFF_CENTRE = 0.9
 # Weights closer together than this cannot be what made a triangle look singular.
 cdef double STIFF_WEIGHT_RATIO = 1e8
-
-
-cdef inline Py_ssize_t _real_rows(const Table* table) noexcept nogil:
-    return table.rows * (1 + (table.imaginary_blocks != NULL))
-
-
-cdef inline bint _is_wide(const Table* table) noexcept nogil:
-    return _real_rows(table) < table.n and not table.polynomial
 
 
 cdef Status _run(Solver* solver, Route route) noexcept nogil:
@@ -216,7 +208,7 @@ cdef Status _tall(Solver* solver) noexcept nogil:
     # A nearly square system nearly always needs refinement after normal equations. For many
     # targets one such pass costs as much as QR.
     cdef const Table* table = &solver.table
-    cdef bint qr_is_cheaper = (4 * _real_rows(table) <= 5 * table.n and not table.polynomial
+    cdef bint qr_is_cheaper = (4 * real_rows(table) <= 5 * table.n and not table.polynomial
                                and table.targets > max(FEW_TARGETS, table.n // 2))
     if solver.options.method == CHOLESKY or (solver.options.method == AUTO and not qr_is_cheaper):
         status = _by_gram(solver)
@@ -283,7 +275,7 @@ cdef Status _start(Solver* solver, bint by_rows) noexcept nogil:
 
 cdef Status _start_afresh(Solver* solver) noexcept nogil:
     cdef Table* table = &solver.table
-    cdef Status status = _start(solver, _is_wide(table))
+    cdef Status status = _start(solver, is_wide(table))
     if status == OK and (table.intercept or table.polynomial) and not table.prepared:
         anchor_on_sample(table)
     return new_factor(&solver.factor, table.n, &solver.job.arena) if status == OK else status
@@ -295,7 +287,7 @@ cdef Status triangulate(Solver* solver) noexcept nogil:
     Fewer rows than columns have only an intercept eliminated, and no `tails`.
     """
     cdef Status status = _start_afresh(solver)
-    if status == OK and _is_wide(&solver.table):
+    if status == OK and is_wide(&solver.table):
         solver.reduction.tails = NULL
         return _reduce(solver, ROWS)
     if status == OK:
@@ -308,7 +300,7 @@ cdef Status solve(Solver* solver) noexcept nogil:
     cdef Status status = _start_afresh(solver)
     if status != OK:
         return status
-    status = _wide(solver) if _is_wide(&solver.table) else _tall(solver)
+    status = _wide(solver) if is_wide(&solver.table) else _tall(solver)
     if status == OK and solver.kept == 0:
         solver.rank = 0
         solver.refinable = False

@@ -5,6 +5,7 @@ columns are scaled to equal length. A column whose own rounding is coarser than 
 (float32, or a large offset) is scaled shorter in proportion, so that one threshold serves all.
 """
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, hypot, pow, sqrt
 
 from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
@@ -107,8 +108,9 @@ cdef Status _shortest_root(Solver* solver, Matrix system, Py_ssize_t* order, con
         return NO_MEMORY
     for i in range(rank):
         at(identity, i, i)[0] = 1
-    cdef Status status = to_echelon(system, order, identity, rank_tolerance(solver.table.n), form,
-                                    arena)
+    cdef double noise = (DBL_EPSILON / 16 if solver.options.exact_columns  # a link of two roundings
+                         else rank_tolerance(solver.table.n))
+    cdef Status status = to_echelon(system, order, identity, noise, form, arena)
     if status != OK:
         return status
     _mark_identified(solver, form, factors, means, solver.factor.identified)

@@ -13,6 +13,7 @@ cdef struct Options:
     double rcond  # negative for our own rank rule
     bint every_coefficient  # hold each coefficient, not only their norm, to the promised error
     bint needs_root  # the caller will use the factor
+    bint exact_columns  # nearly dependent columns are not taken for exactly dependent ones
     double gram_limit  # the most inflation at which a factor of the Gram matrix will do
 
 cdef struct Solver:
@@ -39,6 +40,6 @@ cdef inline Options default_options() noexcept nogil:
     cdef Options options
     options.method = AUTO
     options.rcond = -1
-    options.every_coefficient = options.needs_root = False
+    options.every_coefficient = options.needs_root = options.exact_columns = False
     options.gram_limit = REFINABLE_INFLATION
     return options

@@ -38,6 +38,7 @@ class Factored:
         method: str,
         rcond: float | None,
         for_inverse: bool,
+        exact_columns: bool = False,
     ) -> None: ...
     @property
     def summary(self) -> tuple[int, float, str]: ...

@@ -5,25 +5,22 @@ cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.float cimport FLT_EPSILON, FLT_MAX
 from libc.math cimport fabs
-from libc.string cimport memcpy, memset
 
 from fastlsq._core.arena cimport take
-from fastlsq._core.factor cimport Factor
+from fastlsq._core.inverse cimport write_inverse
 from fastlsq._core.ladder cimport solve, solve_again, working_root, write_solution, write_targets
-from fastlsq._core.lapack cimport Matrix, all_finite, at, complex_singular_values, svd, view
+from fastlsq._core.lapack cimport view
 from fastlsq._core.pool cimport Job
 from fastlsq._core.sketch cimport solve_or_sketch
 from fastlsq._core.solver cimport Solver
-from fastlsq._core.status cimport AUTO, CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, Status
-from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
+from fastlsq._core.spectrum cimport write_spectrum
+from fastlsq._core.status cimport AUTO, ILL_CONDITIONED, NO_MEMORY, OK, Status
 from fastlsq._entry.call cimport (
     STACK_BYTES, check, doubles, end_job, frozen, hire, is_complex, is_ready, is_single,
     method_name, new_array, parse_missing, parse_options, parse_ridge, point_table, start_job,
     table_work, without_sketch,
 )
-from fastlsq._kernels.products cimport subtract_products
 from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
-from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile
 
 from fastlsq._errors import to_single
 from fastlsq._solution import Solution
@@ -134,25 +131,6 @@ def lstsq_if_ready(A, b, weights, ridge, method, rcond, missing, workers):
                  is_single(A) and is_single(b))
 
 
-cdef Status _spectrum(Solver* solver, const Factor* factor, Matrix triangle, const double* scales,
-                      double* values) noexcept nogil:
-    """The singular values of a design, from a triangle that its solve left behind."""
-    cdef Py_ssize_t i, j, n = triangle.rows
-    cdef Matrix none = view(NULL, 0, 0, 1)
-    triangle.columns = n
-    for j in range(n):
-        for i in range(n):
-            at(triangle, i, j)[0] = (at(triangle, i, j)[0] / factor.inverse_length[j]
-                                     / (1 if scales == NULL else scales[j]) if i <= j else 0)
-    if not all_finite(triangle):
-        return OVERFLOW
-    if n == 0:
-        return OK
-    if solver.table.imaginary_blocks != NULL:
-        return complex_singular_values(triangle, values, &solver.job.arena)
-    return svd(triangle, values, none, none, &solver.job.arena)
-
-
 def lstsq_with_spectrum(A, b, rcond):
     """NumPy's x, residual sums, rank and singular values; None if the arrays need intake."""
     if not (is_ready(A, 2, b, 2, None, True) and cnp.PyArray_NDIM(A) == 2):
@@ -175,16 +153,10 @@ def lstsq_with_spectrum(A, b, rcond):
         spectrum = doubles(values)
         with nogil:
             status = solve(&solver)
-            if status == OK and rows >= n:
-                status = _spectrum(&solver, &solver.factor, solver.reduction.matrix,
-                                   solver.table.basis.scale, spectrum)
-            elif status == OK and rows > 0:
-                known = (solver.factor.method == CHOLESKY
-                         and solver.row_factor.inflation <= COVARIANCE_INFLATION)
-                if known:
-                    status = _spectrum(&solver, &solver.row_factor, solver.row_factor.triangle,
-                                       NULL, spectrum)
-        check(status, AUTO)
+            if status == OK:
+                status = write_spectrum(&solver, spectrum)
+                known = status != ILL_CONDITIONED
+        check(status if known else OK, AUTO)
         x = _write_x(&solver, cnp.PyArray_NDIM(b) == 1, doubles(rss))
     finally:
         end_job(&job)
@@ -195,70 +167,6 @@ def lstsq_with_spectrum(A, b, rcond):
     return x, rss, _rank(&solver), values
 
 
-cdef struct Inverse:
-    Matrix root
-    Matrix left  # its transpose, in the caller's units
-    bint triangular
-    double* out  # n x m, row-major
-    Py_ssize_t parts  # 2 if it is complex
-
-
-cdef void _invert_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
-                       double* scratch) noexcept nogil:
-    """The pseudoinverse is P (A P)', and A P has orthonormal columns."""
-    cdef const Inverse* inverse = <const Inverse*>sweep.context
-    cdef Matrix root = inverse.root
-    cdef Py_ssize_t i, j, m = sweep.table.rows
-    cdef Tile orthonormal = tile[0]
-    memset(scratch, 0, root.columns * tile.ld * sizeof(double))
-    for j from 0 <= j < root.columns by BLOCK:
-        subtract_products(tile, min(j + BLOCK, root.rows) if inverse.triangular else root.rows,
-                          at(root, 0, j), root.ld, min(root.columns - j, BLOCK),
-                          scratch + j * tile.ld)
-    memset(tile.data, 0, root.rows * tile.ld * sizeof(double))
-    for j from 0 <= j < root.rows by BLOCK:
-        i = j * inverse.triangular
-        orthonormal.data = scratch + i * tile.ld
-        subtract_products(&orthonormal, root.columns - i, at(inverse.left, i, j), inverse.left.ld,
-                          min(root.rows - j, BLOCK), tile.data + j * tile.ld)
-    cdef Py_ssize_t n = root.rows // inverse.parts
-    cdef double* row
-    for j in range(n):
-        row = inverse.out + (j * m + first) * inverse.parts
-        if inverse.parts == 1:
-            memcpy(row, tile.data + j * tile.ld, min(tile.rows, m - first) * sizeof(double))
-            continue
-        for i in range(min(tile.rows, m - first)):
-            row[2 * i] = tile.data[(n + j) * tile.ld + i]
-            row[2 * i + 1] = -tile.data[j * tile.ld + i]
-
-
-cdef Status _write_inverse(const Solver* solver, double* out) noexcept nogil:
-    cdef Py_ssize_t i, j, n = solver.table.n, rank = solver.rank
-    cdef Inverse inverse
-    inverse.root = view(take(&solver.job.arena, n * rank), n, rank, n)
-    inverse.left = view(take(&solver.job.arena, n * rank), rank, n, rank)
-    inverse.out, inverse.triangular = out, solver.factor.triangular
-    if solver.job.arena.failed:
-        return NO_MEMORY
-    working_root(solver, inverse.root)
-    for i in range(n):
-        for j in range(rank):
-            at(inverse.left, j, i)[0] = at(inverse.root, i, j)[0] * solver.table.basis.scale[i]
-    cdef double unused
-    # Of a complex matrix only the real form's lower half is needed: it gives [-Im X; Re X].
-    cdef Table rows = solver.table
-    inverse.parts = 1 + (rows.imaginary_blocks != NULL)
-    if inverse.parts == 2:
-        rows.blocks, rows.imaginary_blocks = rows.imaginary_blocks, NULL
-    cdef Sweep sweep = new_sweep(&rows, WEIGHTED, 1)
-    sweep.context = &inverse
-    sweep.absorb = _invert_tile
-    sweep.scratch_columns = rank
-    sweep.work_per_row = 2 * n * rank
-    return run_sweep(&sweep, &unused, solver.job)
-
-
 @cython.final
 cdef class Factored:
     """A design, which must not change, with its factor."""
@@ -267,12 +175,14 @@ cdef class Factored:
     cdef Job job  # its arena holds the factor
     cdef object design, weights
 
-    def __init__(self, A, weights, ridge, method, rcond, bint for_inverse):
+    def __init__(self, A, weights, ridge, method, rcond, bint for_inverse,
+                 bint exact_columns=False):
         cdef Status status
         self.design = A
         self.weights = weights
         self.solver.options = without_sketch(parse_options(method, rcond), "factor")
         self.solver.options.needs_root = True
+        self.solver.options.exact_columns = exact_columns
         if for_inverse:  # nothing refines it
             self.solver.options.gram_limit = PROMISED_ERROR / ROUNDING
         nothing = (A[0][:, None] if type(A) is list else A)[:, :0]
@@ -332,5 +242,5 @@ cdef class Factored:
         cdef double* data = doubles(out)
         cdef Status status
         with nogil:
-            status = _write_inverse(&self.solver, data)
+            status = write_inverse(&self.solver, data)
         check(status, self.solver.options.method)

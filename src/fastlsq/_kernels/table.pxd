@@ -148,6 +148,14 @@ cdef inline double value_at(const Table* table, const Block* block, Py_ssize_t r
     return element(block.data + row * block.row_stride + column * block.column_stride, block.dtype)
 
 
+cdef inline Py_ssize_t real_rows(const Table* table) noexcept nogil:
+    return table.rows * (1 + (table.imaginary_blocks != NULL))
+
+
+cdef inline bint is_wide(const Table* table) noexcept nogil:
+    return real_rows(table) < table.n and not table.polynomial
+
+
 cdef inline Py_ssize_t stored_columns(const Table* table) noexcept nogil:
     return table.predictors + table.targets
 

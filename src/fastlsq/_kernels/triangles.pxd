@@ -1,5 +1,5 @@
 cdef enum:
-    SUBSTITUTION_ORDER = 320  # the most rows for `substitute_columns`, which keeps them on the stack
+    SUBSTITUTION_ORDER = 320  # the most rows for `substitute_columns`: they go on the stack
 
 cdef void substitute_columns(const double* triangle, Py_ssize_t n, Py_ssize_t ld,
                              const double* inverse_pivot, bint transposed, double* x,
