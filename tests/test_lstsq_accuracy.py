@@ -176,3 +176,11 @@ def test_factored_wide_ridge_keeps_nearly_parallel_columns_apart(condition):
         lapack.append(relative_error(gels(stacked, np.r_[b, np.zeros(4)]), exact))
         ours.append(relative_error(fl.factor(A, ridge=ridge).solve(b).x, exact))
     assert max(ours) <= 10 * max(lapack)
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_exact_dependencies_in_float32_keep_their_small_terms(rows):
+    A, b = np.float32([[1, 0, 1], [0, 1, 1e-5], [0, 0, 0]])[:rows], np.eye(rows)[1]
+    exact, _ = exact_solve(A.astype(float), b)
+    for solution in fl.lstsq(A, b), fl.lstsq(A, b, method="svd"), fl.factor(A).solve(b):
+        assert relative_error(solution.x, exact) < 1e-13

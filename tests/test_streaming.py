@@ -78,6 +78,22 @@ def test_rank_after_many_chunks():
         assert accumulate(np.tile(design, (5, 1)), np.tile(Y, 5), 1).fit().rank == 3
 
 
+@pytest.mark.parametrize("step", [3, 250, 1000])
+@pytest.mark.parametrize("constant", [0, 1e-200, 0.1])
+def test_a_column_that_varies_only_in_dropped_rows(step, constant):
+    gaps = np.arange(1000) % 5 == 0
+    design, y = np.c_[X[:, 0], np.where(gaps, 1, constant), X[:, 2]], np.where(gaps, np.nan, Y)
+    accumulator = fl.Accumulator()
+    for first in range(0, 1000, step):
+        accumulator.update(design[first : first + step], y[first : first + step], missing="drop")
+    with pytest.warns(fl.RankWarning):
+        fits = accumulator.fit(), fl.regress(design, y, missing="drop")
+    expected = np.insert(fl.regress(design[~gaps, ::2], y[~gaps]).coef, 2, 0)
+    for fit in fits:
+        assert fit.rank == 3
+        assert_allclose(fit.coef, expected, atol=1e-13)
+
+
 def test_chunks_of_unlike_scale():
     x = np.r_[np.zeros(5), X[:20, 0] * 1e-200, X[20:40, 0] * 1e-170]
     assert_same(accumulate(x, Y[:45] * 1e120, 5).fit(), fl.regress(x, Y[:45] * 1e120))

@@ -69,19 +69,19 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     >>> x, residuals
     (array([-0.5,  1.5]), array([1.5]))
     """
-    A, B = a, b
     try:
         result = dense.lstsq_with_spectrum(a, b, rcond)
-        if result is None:
-            sides = _take_system(a, b)
-            A, B = arrays = [side.array() for side in sides]
-            if any(side.is_complex for side in sides):
-                arrays = [readable_targets(True, side) for side in sides]
-            result = dense.lstsq_with_spectrum(arrays[0], arrays[1], rcond)
+        if result is not None:
+            single = a.dtype.char in "fF" and b.dtype.char in "fF"
+        else:
+            A, B = _take_system(a, b)
+            single, is_complex = A.is_single and B.is_single, A.is_complex or B.is_complex
+            sides = [readable_targets(True, s) if is_complex else s.array() for s in (A, B)]
+            result = dense.lstsq_with_spectrum(sides[0], sides[1], rcond)
     except BadValueError:
         raise LinAlgError(*explain_bad_value(*_take_system(a, b), missing=None).args) from None
     x, rss, rank, s = result
-    if A.dtype.char in "fF" and B.dtype.char in "fF":
+    if single:
         x, rss, s = x.astype("F" if x.dtype.kind == "c" else "f"), rss.astype("f"), s.astype("f")
     if type(b) is not np.ndarray and isinstance(b, np.ndarray):
         x, rss = b.__array_wrap__(x), b.__array_wrap__(rss)

@@ -8,7 +8,7 @@ cdef struct Survey:
     double* high
 
 cdef Status start_basis(Table* table, Job* job) noexcept nogil
-cdef void anchor_on_sample(Table* table) noexcept nogil
+cdef Status anchor_on_sample(Table* table, Job* job) noexcept nogil
 cdef void tabulate_powers(Table* table) noexcept nogil
 cdef Status survey(const Table* table, Survey* ranges, Job* job) noexcept nogil
 cdef Status rescale(Table* table, Py_ssize_t first_column, Job* job) noexcept nogil

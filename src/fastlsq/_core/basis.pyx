@@ -91,38 +91,52 @@ cdef void _span_polynomial(Table* table, double low, double high) noexcept nogil
     tabulate_powers(table)
 
 
-cdef void anchor_on_sample(Table* table) noexcept nogil:
-    """Choose the shifts from evenly spaced rows, which saves a pass. The ladder checks them."""
+cdef double _weight_if_kept(const Table* table, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t b, c
+    for b in range(table.block_count if table.drop else 0):
+        for c in range(table.blocks[b].columns):
+            if not isfinite(value_at(table, table.blocks + b, row, c)):
+                return 0
+    return 1 if table.weights.data == NULL else value_at(table, &table.weights, row, 0)
+
+
+cdef Status anchor_on_sample(Table* table, Job* job) noexcept nogil:
+    """Choose the shifts from evenly spaced rows, which saves a pass. The ladder checks them.
+
+    Only kept rows count: no later correction could take a shift back to exactly zero.
+    """
     # Each column's error adds 1 / samples to the intercept's inflation; a polynomial needs its
     # range to within about 1 / degree².
     cdef Py_ssize_t samples = 16 + 2 * table.n * (4 * table.n if table.polynomial else 1)
     cdef Py_ssize_t step = table.rows // samples | 1  # odd, so as not to lock on to a period of 2
-    cdef Py_ssize_t b, c, row, j = 0
+    cdef Py_ssize_t b, c, i, j = 0, count = (table.rows + step // 2) // step
     cdef const Block* block
-    cdef double value, weight, anchor, deviation, mass, low, high
+    cdef double value, anchor, deviation, mass, low, high
+    cdef double* weights = take(&job.arena, count)
+    if job.arena.failed:
+        return NO_MEMORY
+    for i in range(count):
+        weights[i] = _weight_if_kept(table, step // 2 + i * step)
     for b in range(table.block_count):
         block = table.blocks + b
         for c in range(block.columns):
             anchor = deviation = mass = 0
             low, high = INFINITY, -INFINITY
-            row = step // 2
-            while row < table.rows:
-                value = value_at(table, block, row, c)
-                weight = (1 if table.weights.data == NULL
-                          else value_at(table, &table.weights, row, 0))
-                if weight > 0 and isfinite(value * weight):
+            for i in range(count):
+                value = value_at(table, block, step // 2 + i * step, c)
+                if weights[i] > 0 and isfinite(value * weights[i]):
                     if mass == 0:
                         anchor = value
-                    deviation += weight * (value - anchor)
-                    mass += weight
+                    deviation += weights[i] * (value - anchor)
+                    mass += weights[i]
                     low, high = min(low, value), max(high, value)
-                row += step
             if table.polynomial and j == 0:
                 _span_polynomial(table, low, high)
             elif table.intercept and isfinite(deviation / mass):
                 table.basis.shift[j] = anchor + deviation / mass
             j += 1
     table.basis.identity = False
+    return OK
 
 
 # A survey's state is [low, high] for each stored column and the weights, and then two flags.

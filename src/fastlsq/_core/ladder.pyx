@@ -263,7 +263,8 @@ cdef Status _start(Solver* solver, bint by_rows) noexcept nogil:
         return NO_MEMORY
     solver.z = view(memory, n, k, n)
     solver.z_low = view(memory + n * k, n, k, n)
-    solver.z_low.ld *= lows == k
+    if lows < k:
+        solver.z_low.ld = 0  # `_wide` replaces it before anything writes to it
     solver.rss = memory + n * (k + lows)
     solver.tss = solver.rss + k
     solver.size = solver.tss + k
@@ -277,7 +278,7 @@ cdef Status _start_afresh(Solver* solver) noexcept nogil:
     cdef Table* table = &solver.table
     cdef Status status = _start(solver, is_wide(table))
     if status == OK and (table.intercept or table.polynomial) and not table.prepared:
-        anchor_on_sample(table)
+        status = anchor_on_sample(table, solver.job)
     return new_factor(&solver.factor, table.n, &solver.job.arena) if status == OK else status
 
 

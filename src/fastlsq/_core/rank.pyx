@@ -98,7 +98,8 @@ cdef void _mark_identified(const Solver* solver, const Echelon* form, const doub
 
 
 cdef Status _shortest_root(Solver* solver, Matrix system, Py_ssize_t* order, const double* factors,
-                           const double* means, Matrix root, Echelon* form) noexcept nogil:
+                           const double* means, double noise, Matrix root,
+                           Echelon* form) noexcept nogil:
     """The right inverse of a pivoted R whose coefficients are shortest in the caller's units."""
     cdef Arena* arena = &solver.job.arena
     cdef Py_ssize_t i, rank = system.rows
@@ -108,8 +109,8 @@ cdef Status _shortest_root(Solver* solver, Matrix system, Py_ssize_t* order, con
         return NO_MEMORY
     for i in range(rank):
         at(identity, i, i)[0] = 1
-    cdef double noise = (DBL_EPSILON / 16 if solver.options.exact_columns  # a link of two roundings
-                         else rank_tolerance(solver.table.n))
+    if solver.options.exact_columns:
+        noise = min(noise, DBL_EPSILON / 16)  # `to_echelon` then zeroes links of two roundings
     cdef Status status = to_echelon(system, order, identity, noise, form, arena)
     if status != OK:
         return status
@@ -184,7 +185,7 @@ cdef Status _solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept
     cdef double* values = take(arena, rank)
     cdef double* factors = take(arena, 2 * slopes)
     cdef double* means = factors + slopes
-    cdef double cutoff = rank_tolerance(n)
+    cdef double cutoff = rank_tolerance(n), longest = 0
     cdef Status status = OK
     if arena.failed:
         return NO_MEMORY
@@ -192,16 +193,23 @@ cdef Status _solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept
     for j in range(slopes):
         for i in range(rows):
             at(block, i, j)[0] = at(reduced, first + i, first + j)[0] * factors[j]
+        longest = max(longest, sqrt(dot(at(block, 0, j), at(block, 0, j), rows)))
+    # Coarse columns are short. If their dependencies are exact all the same, only the
+    # arithmetic's own rounding is noise.
+    cdef double rounding = cutoff * min(longest, 1)
+    cdef bint exact = True
     copy(part(reduced, 0, n, first if by_svd else reduced.rows, k), part(right, -first, 0, 0, 0))
     if not by_svd:
         status = pivoted_qr(block, right, order, arena)
         rank = _rows_above(block, cutoff)
+        exact = rank >= _rows_above(block, rounding * sqrt(<double>n))  # a Frobenius norm
     elif rank > 0:
         status = svd(block, values, u, vt, arena)
         cutoff = (solver.options.rcond * values[0] if solver.options.rcond >= 0
                   else cutoff * max(values[0], 1))
         while status == OK and rank > 0 and not values[rank - 1] > max(cutoff, 1e-150):
             rank -= 1
+            exact = values[rank] <= max(rounding, rank_tolerance(n) * values[0])
     if status != OK:
         return status
     if table.ridge == 0:
@@ -236,7 +244,8 @@ cdef Status _solve_at_rank(Solver* solver, Matrix reduced, bint by_svd) noexcept
                     at(block, i, j)[0] = at(vt, i, j)[0] * values[i]
             status = pivoted_qr(block, right, order, arena)
         if status == OK:
-            status = _shortest_root(solver, block, order, factors, means, root, &form)
+            status = _shortest_root(solver, block, order, factors, means,
+                                    rounding if exact else rank_tolerance(n), root, &form)
         if status == OK and not (by_svd or form.amplification * cutoff * sqrt(<double>n) < 1):
             status = DEFICIENT
     if status != OK:

@@ -152,7 +152,7 @@ cdef bint _each_meets_promise(const Solver* solver, Py_ssize_t t, double error,
 
 cdef Need _need(const Solver* solver, Py_ssize_t t, Origin origin, bint compensated,
                 double* scratch) noexcept nogil:
-    cdef double error, size = solver.size[t], inflation = solver.factor.inflation
+    cdef double error, plain_error, size = solver.size[t], inflation = solver.factor.inflation
     cdef Need if_accurate = NOTHING
     if size == 0:
         return NOTHING
@@ -160,8 +160,8 @@ cdef Need _need(const Solver* solver, Py_ssize_t t, Origin origin, bint compensa
         return CORRECTION
     if ((origin == NORMAL_EQUATIONS or solver.table.ridge > 0)
             and solver.rss[t] < rss_floor(size)):
-        # From the residuals themselves, the sum's relative error is ROUNDING sqrt(size / rss).
-        if solver.rss[t] < rss_floor(rss_floor(size)) or origin != NORMAL_EQUATIONS:
+        plain_error = ROUNDING * sqrt(size / max(solver.rss[t], 0))  # of a sum of plain residuals
+        if not plain_error <= RSS_ERROR or origin != NORMAL_EQUATIONS:
             return CORRECTION
         if_accurate = RESIDUAL_SUM
     if origin == NORMAL_EQUATIONS:

@@ -237,7 +237,7 @@ cdef class Fits:
         """All rows in a working basis, and that basis: [scales, shifts, weight scale, stretch]."""
         cdef Table* table = &self.batch.table
         check(start_basis(table, &self.job), AUTO)
-        anchor_on_sample(table)
+        check(anchor_on_sample(table, &self.job), AUTO)
         check(rescale(table, 0, &self.job), AUTO)
         memory = new_array(1, tile_size(table, WEIGHTED, table.rows), 0)
         cdef Tile tile = place_tile(table, table.rows, <double*>cnp.PyArray_DATA(memory))

@@ -16,7 +16,7 @@ cdef enum:
     VECTORS = 2
 
 # A square below this is near underflow. Its root is below any pivot that callers accept.
-cdef double NEGLIGIBLE_SQUARE = 1e-304
+cdef double UNDERFLOWING_SQUARE = 1e-304
 
 cdef struct Walk:
     # A triangle and its unknowns, seen in the order of elimination, in which it is lower.
@@ -148,7 +148,7 @@ cdef void reflect_with_pivots(double* a, Py_ssize_t rows, Py_ssize_t columns, Py
         for j in range(k + 1, columns):
             if squares[j] > squares[longest]:
                 longest = j
-        if not squares[longest] > NEGLIGIBLE_SQUARE:
+        if not squares[longest] > UNDERFLOWING_SQUARE:
             return
         for i in range(rows if longest != k else 0):
             a[k * ld + i], a[longest * ld + i] = a[longest * ld + i], a[k * ld + i]

@@ -44,14 +44,14 @@ def _number_array(keys: Array) -> tuple[Array, Array]:
 
 
 def _factorize(series: Any) -> tuple[Array, Array]:
-    """The same, by pandas."""
+    """Like `_number_array`, for a pandas series."""
     codes, distinct = series.factorize()
     labels = np.asarray(distinct)
     return codes.astype(np.intp), labels
 
 
 def _number_series(series: Any) -> tuple[Array, Array]:
-    """The same, by the frame's library wherever NumPy would need Python objects or floats."""
+    """Like `_number_array`, by the frame's library where NumPy would need objects or floats."""
     import narwhals as nw
 
     zoned = series.implementation.is_pandas() and getattr(series.dtype, "time_zone", None)
