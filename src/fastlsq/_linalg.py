@@ -249,7 +249,9 @@ class Factorization:
         if self._row_roots is None:
             return solution
         x, scaled_residuals = np.split(solution.x, [self.shape[1]])
-        rss = self._recipe["ridge"] * np.sum(np.abs(scaled_residuals) ** 2, axis=0, dtype=float)
+        with np.errstate(under="ignore"):
+            residuals = np.abs(scaled_residuals).astype(float) * np.sqrt(self._recipe["ridge"])
+            rss = np.sum(residuals**2, axis=0)
         return replace(solution, x=x, rss=freeze(rss), rank=self.rank)
 
     def __repr__(self) -> str:
