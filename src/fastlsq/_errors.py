@@ -22,7 +22,7 @@ def check_range(values: Any, what: str) -> None:
 def to_single(x: Any) -> Any:
     """Round a real or complex solution to single precision."""
     try:
-        with np.errstate(over="raise"):
+        with np.errstate(over="raise", under="ignore"):
             return x.astype(np.complex64 if x.dtype.kind == "c" else np.float32)
     except FloatingPointError:
         raise OverflowError("the result is too large for float32; rescale the data") from None

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.float cimport FLT_EPSILON, FLT_MAX
-from libc.math cimport fabs
+from libc.math cimport fabsf
 
 from fastlsq._core.arena cimport take
 from fastlsq._core.inverse cimport write_inverse
@@ -65,13 +65,16 @@ cdef inline Py_ssize_t _rank(const Solver* solver) noexcept:
 
 cdef cnp.ndarray _rounded(cnp.ndarray x):
     """`to_single`, at a tenth of its cost where x fits."""
-    cdef Py_ssize_t i, beyond = 0, size = cnp.PyArray_SIZE(x) * (1 + is_complex(x))
+    cdef int beyond = False
+    cdef Py_ssize_t i, size = cnp.PyArray_SIZE(x) * (1 + is_complex(x))
+    single = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(x), cnp.PyArray_DIMS(x),
+                               cnp.NPY_COMPLEX64 if is_complex(x) else cnp.NPY_FLOAT32, False)
     cdef const double* values = doubles(x)
+    cdef float* out = <float*>cnp.PyArray_DATA(single)
     for i in range(size):
-        beyond += fabs(values[i]) > FLT_MAX
-    if beyond:
-        return to_single(x)
-    return cnp.PyArray_Cast(x, cnp.NPY_COMPLEX64 if is_complex(x) else cnp.NPY_FLOAT32)
+        out[i] = <float>values[i]
+        beyond |= fabsf(out[i]) > FLT_MAX
+    return to_single(x) if beyond else single
 
 
 cdef object _solution(const Solver* solver, bint one_target, bint single):
