@@ -190,7 +190,12 @@ class Factorization:
 
     def __init__(self, design: Data, weights: Array | None, ridge: float, method: str) -> None:
         self._design = design
-        self._recipe = {"A": design.values, "weights": weights, "ridge": ridge, "method": method}
+        self._recipe: dict[str, Any] = {
+            "A": design.values,
+            "weights": weights,
+            "ridge": ridge,
+            "method": method,
+        }
         self._row_roots = None
         rows, columns = design.shape
         check_options("raise", None, ridge)
