@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastlsq as fl
+from fastlsq import compat
 
 RNG = np.random.default_rng(0)
 A = RNG.integers(0, 100, (300, 11)).astype(float)
@@ -172,4 +173,5 @@ def test_a_frame_keeps_each_columns_precision():
     frame = pd.DataFrame(np.c_[single, single.sum(axis=1)]).assign(z=RNG.normal(size=50))
     solution = fl.lstsq(frame, B[:50])
     assert solution.rank == fl.factor(frame).rank == 3
+    assert compat.lstsq(frame, B[:50])[2] == 3
     assert_allclose(fl.pinv(frame) @ B[:50], solution.x, rtol=1e-5)

@@ -70,14 +70,16 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     (array([-0.5,  1.5]), array([1.5]))
     """
     try:
-        result = dense.lstsq_with_spectrum(a, b, rcond)
+        result = dense.spectrum_if_ready(a, b, rcond)
         if result is not None:
             single = a.dtype.char in "fF" and b.dtype.char in "fF"
         else:
             A, B = _take_system(a, b)
-            single, is_complex = A.is_single and B.is_single, A.is_complex or B.is_complex
-            sides = [readable_targets(True, s) if is_complex else s.array() for s in (A, B)]
-            result = dense.lstsq_with_spectrum(sides[0], sides[1], rcond)
+            single = A.is_single and B.is_single
+            matrix, right = A.values if A.shape[0] >= A.shape[1] else A.array(), B.array()
+            if A.is_complex or B.is_complex:
+                matrix, right = readable_targets(True, A), readable_targets(True, B)
+            result = dense.lstsq_with_spectrum(matrix, right, rcond)
     except BadValueError:
         raise LinAlgError(*explain_bad_value(*_take_system(a, b), missing=None).args) from None
     x, rss, rank, s = result

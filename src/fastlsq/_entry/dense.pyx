@@ -134,10 +134,15 @@ def lstsq_if_ready(A, b, weights, ridge, method, rcond, missing, workers):
                  is_single(A) and is_single(b))
 
 
-def lstsq_with_spectrum(A, b, rcond):
-    """NumPy's x, residual sums, rank and singular values; None if the arrays need intake."""
+def spectrum_if_ready(A, b, rcond):
+    """`lstsq_with_spectrum`, if the arguments are arrays that need no intake; otherwise None."""
     if not (is_ready(A, 2, b, 2, None, True) and cnp.PyArray_NDIM(A) == 2):
         return None
+    return lstsq_with_spectrum(A, b, rcond)
+
+
+cpdef lstsq_with_spectrum(A, b, rcond):
+    """NumPy's x, residual sums, rank and singular values. Only a tall A may be a list."""
     cdef char[STACK_BYTES] buffer
     cdef Solver solver
     cdef Status status
@@ -151,7 +156,7 @@ def lstsq_with_spectrum(A, b, rcond):
     try:
         point_table(&solver.table, A, b, None, &job)
         hire(&job, None, table_work(&solver.table))
-        rows, n = cnp.PyArray_DIM(A, 0), cnp.PyArray_DIM(A, 1)
+        rows, n = solver.table.rows, solver.table.n // (1 + is_complex(A))
         rss, values = new_array(1, solver.table.targets, 0), new_array(1, min(rows, n), 0)
         spectrum = doubles(values)
         with nogil:

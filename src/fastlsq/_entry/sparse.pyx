@@ -267,6 +267,9 @@ def gram_root(const Index[::1] starts, const Index[::1] columns, const double[::
     cdef double* column
     with nogil:
         for row in range(starts.shape[0] - 1 if status == OK else 0):
+            if row % SORTED_ROWS == 0 and should_stop(&job, 0):
+                status = INTERRUPTED
+                break
             for j in range(starts[row], starts[row + 1]):
                 column = at(gram, 0, columns[j])
                 for i in range(starts[row], j + 1):
