@@ -22,6 +22,10 @@ class Columns(NamedTuple):
     dates: bool = False
 
 
+def is_dask(source: Any) -> bool:
+    return type(source).__module__.startswith("dask")
+
+
 def as_frame(source: Any, name: str = "a data frame") -> Any:
     """The narwhals view of a data frame or series, and None for anything else."""
     if isinstance(source, np.ndarray | list | tuple | range | float | int):
@@ -125,7 +129,7 @@ def select_columns(source: Any, name: str, labels: tuple[Hashable, ...] | None) 
     library, kind = native_kind(source)
     if library in ("pandas", "polars") and kind == "DataFrame" and tuple(source.columns) == labels:
         return source
-    frame: Any = None if library.startswith("dask") else as_frame(source, name)
+    frame: Any = None if is_dask(source) else as_frame(source, name)
     if not hasattr(frame, "columns") or tuple(frame.columns) == labels:
         return source
     if not labels:

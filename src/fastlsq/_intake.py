@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlsq._entry.call import readable
 from fastlsq._faults import explain_bad_value
-from fastlsq._frames import read_frame, select_columns
+from fastlsq._frames import is_dask, read_frame, select_columns
 from fastlsq._numbers import Array, numeric
 
 Missing: TypeAlias = Literal["raise", "drop"]
@@ -60,10 +60,6 @@ def is_sparse(source: Any) -> bool:
     """Without importing `scipy.sparse`, which whoever has a sparse matrix has done."""
     module = sys.modules.get("scipy.sparse")
     return module is not None and module.issparse(source)
-
-
-def is_dask(source: Any) -> bool:
-    return type(source).__module__.startswith("dask")
 
 
 def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = False) -> Data:

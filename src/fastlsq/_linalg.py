@@ -10,12 +10,12 @@ from fastlsq._entry.call import check_options
 from fastlsq._entry.many import stack_if_ready
 from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._faults import explain_bad_value
+from fastlsq._frames import is_dask
 from fastlsq._intake import (
     Data,
     Missing,
     check_axes,
     check_rows,
-    is_dask,
     is_sparse,
     take,
     take_row_weights,

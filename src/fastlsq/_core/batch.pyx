@@ -23,7 +23,7 @@ cdef enum:
     LANE_VALUES = 8192
     LANE_ROWS = 512
     LANE_COLUMNS = 40
-    SHORT_ROWS = 64  # up to here even one lane beats the ladder's fixed cost
+    SHORT_ROWS = 64  # a rough bound on members too cheap for idle lanes to matter
     LARGE_WORK = 64 * WORK_PER_TASK  # a member that can keep every worker busy
     LADDER_DOUBLES = 1 << 16  # of workspace per worker, which spares small members the heap
 

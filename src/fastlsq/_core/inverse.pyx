@@ -8,7 +8,7 @@ from fastlsq._core.lapack cimport Matrix, at, view
 from fastlsq._core.status cimport NO_MEMORY
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._kernels.products cimport subtract_products
-from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile
+from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile, count_halves
 
 cdef struct Inverse:
     Matrix root
@@ -63,7 +63,7 @@ cdef Status write_inverse(const Solver* solver, double* out) noexcept nogil:
     cdef double unused
     # Of a complex matrix only the real form's lower half is needed: it gives [-Im X; Re X].
     cdef Table rows = solver.table
-    inverse.parts = 1 + (rows.imaginary_blocks != NULL)
+    inverse.parts = count_halves(&rows)
     if inverse.parts == 2:
         rows.blocks, rows.imaginary_blocks = rows.imaginary_blocks, NULL
     cdef Sweep sweep = new_sweep(&rows, WEIGHTED, 1)

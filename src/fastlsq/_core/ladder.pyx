@@ -4,6 +4,7 @@
     up to about 20                     Gram matrix and Cholesky, in one pass
     up to 1e6                          the same, refined against the data
     above, or refinement stalls        Householder QR, refined
+    nearly square, many targets        the same at once
     above 1e12 because of the weights  Givens rotations, which keep the light rows
     deficient                          pivoted QR of the triangle; its SVD if the rank is in doubt
 

@@ -6,6 +6,7 @@ infinity and print on a NaN.
 
 from blas_int cimport blas_int
 from libc.math cimport M_SQRT1_2, sqrt
+from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport (
     dgels, dgeqp3, dgesdd, dlarf, dlarfg, dormqr, dpotrf, dpstrf, dtpmqrt, dtpqrt, dtrtri, zgesvd,
@@ -24,7 +25,7 @@ cdef struct Shape:
 cdef enum:
     PANEL = 32  # LAPACK's own block size for QR
     TINY_PRODUCT = 512  # multiply-adds; concurrent calls this small would queue on BLAS's lock
-    # Up to these sizes our own kernels, on one thread, were measured ahead of OpenBLAS on two.
+    # At about these sizes OpenBLAS on two threads draws level with our own kernels on one.
     OWN_SOLVE_WORK = 1 << 27  # n² k
     OWN_PIVOTING_DOUBLES = 1 << 19
     FEW_COLUMNS = 2  # too few to fill vector lanes
@@ -134,7 +135,7 @@ cdef void invert_upper(Matrix a) noexcept nogil:
 
 
 cdef void eliminate_first_column(Matrix a, double* work) noexcept nogil:
-    """One Householder step. The first column is left holding only a[0, 0] and the reflector."""
+    """One Householder step, which leaves zeros below a[0, 0]."""
     cdef Shape sa = _shape(a)
     cdef blas_int step = 1, others = sa.columns - 1
     cdef double tau = 0, pivot = a.data[0]
@@ -142,6 +143,7 @@ cdef void eliminate_first_column(Matrix a, double* work) noexcept nogil:
     a.data[0] = 1
     dlarf("L", &sa.rows, &others, a.data, &step, &tau, at(a, 0, 1), &sa.ld, work)
     a.data[0] = pivot
+    memset(a.data + 1, 0, (a.rows - 1) * sizeof(double))
 
 
 cdef Py_ssize_t stacked_qr_work(Py_ssize_t width) noexcept nogil:

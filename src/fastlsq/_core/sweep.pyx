@@ -9,7 +9,9 @@ from libc.string cimport memset
 from fastlsq._core.arena cimport Arena, rewind, take
 from fastlsq._core.pool cimport WORK_PER_TASK, run_tasks, should_stop, workers_for
 from fastlsq._core.status cimport INTERRUPTED, NO_MEMORY, OK
-from fastlsq._kernels.table cimport EXACT, place_tile, tile_columns, tile_ld, tile_size
+from fastlsq._kernels.table cimport (
+    EXACT, count_halves, place_tile, tile_columns, tile_ld, tile_size,
+)
 from fastlsq._kernels.tiles cimport load_penalty, load_tile
 from fastlsq._kernels.vec cimport MAX_LANES, round_up
 
@@ -135,7 +137,7 @@ cdef Status run_sweep(const Sweep* sweep, double* state, Job* job) noexcept nogi
            and plan.tile_rows * columns > TILE_DOUBLES):
         plan.tile_rows = round_up(plan.tile_rows // 2, MAX_LANES)
     plan.data_tiles = (table.rows + plan.tile_rows - 1) // plan.tile_rows
-    plan.halves = 1 if table.imaginary_blocks == NULL else 2
+    plan.halves = count_halves(table)
     plan.tiles = plan.halves * plan.data_tiles
     if sweep.penalty:
         plan.tiles += (table.n + plan.tile_rows - 1) // plan.tile_rows

@@ -1,7 +1,6 @@
 """Fewer rows than columns. The rows are their own reduction, and nothing n x n is formed."""
 
 from libc.math cimport sqrt
-from libc.string cimport memset
 
 from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
 from fastlsq._core.basis cimport largest_noise
@@ -16,7 +15,9 @@ from fastlsq._kernels.small cimport (
     HARMLESS_INFLATION, PROMISED_ERROR, REFINABLE_INFLATION, ROUNDING, dot, row_squares,
     unscaled_condition,
 )
-from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile, place_tile, tile_ld, tile_size
+from fastlsq._kernels.table cimport (
+    BLOCK, WEIGHTED, Table, Tile, count_halves, place_tile, tile_ld, tile_size,
+)
 from fastlsq._kernels.tiles cimport load_tile
 
 
@@ -25,7 +26,7 @@ cdef Status load_wide(Solver* solver, Matrix* rows) noexcept nogil:
     cdef const Table* table = &solver.table
     cdef Arena* arena = &solver.job.arena
     cdef Py_ssize_t half, i, j, width = table.n + table.targets
-    cdef Py_ssize_t halves = 1 + (table.imaginary_blocks != NULL)
+    cdef Py_ssize_t halves = count_halves(table)
     if not fits(width + halves * table.rows):
         return TOO_LARGE
     cdef double* memory = take(arena, tile_size(table, WEIGHTED, table.rows))
@@ -54,7 +55,6 @@ cdef Status load_wide(Solver* solver, Matrix* rows) noexcept nogil:
             rows.rows += 1
     if table.intercept and rows.rows > 0:
         eliminate_first_column(rows[0], work)
-        memset(rows.data + 1, 0, (rows.rows - 1) * sizeof(double))
     return OK
 
 

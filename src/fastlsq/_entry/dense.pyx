@@ -21,6 +21,7 @@ from fastlsq._entry.call cimport (
     table_work, without_sketch,
 )
 from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
+from fastlsq._kernels.table cimport count_halves
 
 from fastlsq._errors import to_single
 from fastlsq._solution import Solution
@@ -37,7 +38,7 @@ cdef enum:
 
 cdef cnp.ndarray _write_x(const Solver* solver, bint one_target, double* rss):
     """Row-major. A complex x is joined from the real form's halves."""
-    cdef Py_ssize_t parts = 1 + (solver.table.imaginary_blocks != NULL)
+    cdef Py_ssize_t parts = count_halves(&solver.table)
     cdef Py_ssize_t first, count, i, part, t, n = solver.table.n, k = solver.table.targets
     cdef cnp.npy_intp[2] shape = [n // parts, k]
     x = cnp.PyArray_EMPTY(2 - one_target, shape,
@@ -156,7 +157,7 @@ cpdef lstsq_with_spectrum(A, b, rcond):
     try:
         point_table(&solver.table, A, b, None, &job)
         hire(&job, None, table_work(&solver.table))
-        rows, n = solver.table.rows, solver.table.n // (1 + is_complex(A))
+        rows, n = solver.table.rows, solver.table.n // count_halves(&solver.table)
         rss, values = new_array(1, solver.table.targets, 0), new_array(1, min(rows, n), 0)
         spectrum = doubles(values)
         with nogil:

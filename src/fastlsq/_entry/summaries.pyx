@@ -2,7 +2,6 @@
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
-from libc.string cimport memset
 
 from fastlsq._core.lapack cimport Matrix, at, eliminate_first_column, view
 from fastlsq._entry.call cimport array_block, doubles, new_array
@@ -64,7 +63,6 @@ cdef object _reduced(cnp.ndarray columns, Py_ssize_t n):
     if height <= n + 1:
         work = new_array(1, width, 0)
         eliminate_first_column(matrix, doubles(work))
-        memset(matrix.data + 1, 0, (height - 1) * sizeof(double))
         return columns.T
     rows, units = Fits(columns[:n].T, columns[n:].T, None, 0, -1, 0.0, "raise", None).triangle()[:2]
     matrix = view(doubles(rows), n + 1, width, n + 1)

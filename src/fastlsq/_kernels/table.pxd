@@ -148,8 +148,13 @@ cdef inline double value_at(const Table* table, const Block* block, Py_ssize_t r
     return element(block.data + row * block.row_stride + column * block.column_stride, block.dtype)
 
 
+cdef inline Py_ssize_t count_halves(const Table* table) noexcept nogil:
+    """Of the real form: 2 for a complex problem, and else 1."""
+    return 1 + (table.imaginary_blocks != NULL)
+
+
 cdef inline Py_ssize_t real_rows(const Table* table) noexcept nogil:
-    return table.rows * (1 + (table.imaginary_blocks != NULL))
+    return table.rows * count_halves(table)
 
 
 cdef inline bint is_wide(const Table* table) noexcept nogil:

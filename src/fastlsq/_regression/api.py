@@ -6,13 +6,13 @@ from typing import Any, Literal
 from fastlsq._entry.many import regress_if_ready
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
+from fastlsq._frames import is_dask
 from fastlsq._intake import (
     Data,
     Missing,
     check_indexes,
     check_rows,
     index_of,
-    is_dask,
     is_sparse,
     take,
     take_weights,

@@ -46,8 +46,7 @@ def _number_array(keys: Array) -> tuple[Array, Array]:
 def _factorize(series: Any) -> tuple[Array, Array]:
     """Like `_number_array`, for a pandas series."""
     codes, distinct = series.factorize()
-    labels = np.asarray(distinct)
-    return codes.astype(np.intp), labels
+    return codes.astype(np.intp), np.asarray(distinct)
 
 
 def _number_series(series: Any) -> tuple[Array, Array]:

@@ -40,7 +40,7 @@ class DenseGram:
 
     method = "cholesky"
     nullity: int | None = 0
-    reduction: float | None = _REDUCTION
+    reduction: float | None = _REDUCTION  # ample for the rounding of the Gram matrix's sums
 
     def __init__(self, system: System) -> None:
         # Far from the shift, so that the rounding of a long sum cannot pass for a pivot.

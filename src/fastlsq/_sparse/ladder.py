@@ -39,19 +39,23 @@ class Answer(NamedTuple):
     null: Array  # a random direction that the matrix takes to zero; zeros at full rank
 
 
+def _pairs_in_rows(starts: Array) -> float:
+    """The products that A'A sums: each row's entries, squared."""
+    sizes = np.subtract(starts[1:], starts[:-1], dtype=float)
+    return float(np.einsum("i,i", sizes, sizes))
+
+
 def _has_dense_rows(matrix: Any) -> bool:
     """Whether A'A would be much larger than A. It has at most n² entries."""
-    products = min(np.sum(np.diff(matrix.indptr).astype(float) ** 2), matrix.shape[1] ** 2)
+    products = min(_pairs_in_rows(matrix.indptr), matrix.shape[1] ** 2)
     return bool(products > 50 * matrix.nnz + 1e6)
 
 
 def _dense_gram_is_cheap(system: System) -> bool:
     """Whether it costs less than the twenty products that the easiest iteration takes."""
-    starts = system.parts[0]
     if system.n > min(system.shape[0], _MOST_DENSE_COLUMNS):
         return False
-    sizes = np.subtract(starts[1:], starts[:-1], dtype=float)
-    return bool(np.einsum("i,i", sizes, sizes) / 2 + system.n**3 / 40 <= 25 * system.entries)
+    return _pairs_in_rows(system.parts[0]) / 2 + system.n**3 / 40 <= 25 * system.entries
 
 
 def _iterations_worth_a_factor(matrix: Any) -> float:
