@@ -145,7 +145,7 @@ def test_lowess(gaps, options):
 def test_where_the_originals_are_wrong():
     stamps = 1.7e9 + np.arange(4)
     assert_allclose(compat.lstsq(np.vander(stamps, 2), [1, 3, 5, 7])[0], [2, -3399999999])
-    assert_allclose(compat.polyfit(stamps, [0, 1, 4, 9], 2)[0], 1)
+    assert_allclose(compat.polyfit(1.7e9 + np.arange(10**6) % 4, np.arange(10**6) % 4, 1)[0], 1)
     line = 3 * np.arange(12.0) + 2
     assert_allclose(compat.lowess(line, np.arange(12) * 1e-8, 0.5)[:, 1], line)
     assert_allclose(compat.lowess(line, line, xvals=[5], missing="raise"), [5])

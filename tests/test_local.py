@@ -62,11 +62,11 @@ def test_poor_windows_fall_back():
     assert fl.local_regression([7], [2]).predict(0) == 2
     empty = fl.local_regression([0, 10], [1, 5], bandwidth=1, kernel="tricube")
     assert_allclose(empty.predict([-50, 4, 5, 6]), [1, 1, 3, 5])
-    on_a_line = np.outer(X, [0.1, 0.3]) + 0.7
-    found = fl.local_regression(on_a_line, Y, span=0.3, degree=2).predict([1.0, 2.0])
-    assert found == pytest.approx(
-        fl.local_regression(on_a_line, Y, span=0.3, degree=0).predict([1, 2])
-    )
+    on_a_line, along = np.outer(X, [0.1, 0.3]) + 0.7, (np.array([1, 2]) - 0.7) @ [1, 3]
+    found = fl.local_regression(on_a_line, Y, bandwidth=0.1**0.5, degree=2).predict([1.0, 2.0])
+    assert found == pytest.approx(fl.local_regression(X, Y, bandwidth=1, degree=2).predict(along))
+    too_few = fl.local_regression([[0, 0], [1, 0], [0, 1], [2, 3]], Y[:4], span=9, degree=2)
+    assert_allclose(too_few.fitted, fl.local_regression(too_few.x, Y[:4], span=9).fitted)
 
 
 def test_a_window_whose_points_are_all_rejected_keeps_the_plain_fit():

@@ -233,7 +233,9 @@ def test_decay(window, halflife, predictors):
     for i in range(60, 1500, 131):
         decayed = {"weights": by_row["weights"] * 0.5 ** ((i - np.arange(1500)) / halflife)}
         rows = slice(max(i + 1 - (window or 9999), 0), i + 1)
-        assert_member(fit, i, alone(X, y, decayed, shared, rows))
+        one = alone(X, y, decayed, shared, rows)
+        for name in "coef", "rss", "r2", "rank", "nobs":  # inference is in test_decay.py
+            assert_allclose(getattr(fit, name)[i], getattr(one, name), rtol=1e-9, atol=1e-11)
 
 
 def test_an_outlier_leaves_no_trace():
@@ -324,7 +326,7 @@ def test_any_number_of_workers_gives_the_same_bits():
         ({"window": 0}, "window must be at least 1"),
         ({"min_rows": 4}, "min_rows must be from 1 to 3"),
         ({"halflife": 0}, "halflife must be positive"),
-        ({"halflife": 2, "cov": "hc0"}, "halflife cannot be combined"),
+        ({"halflife": 2, "sigma": np.eye(4)}, "halflife cannot be combined"),
         ({"y": [0, 1, np.nan, 3]}, "y has NaN or null in row 2"),
         ({"weights": [1, -1, 1, 1]}, "weights has a negative value in row 1"),
     ],

@@ -30,10 +30,13 @@ def assert_like_statsmodels(fit, theirs, X, design):
     assert_allclose(fit.cov / scale, theirs.cov_params() / scale, atol=1e-9)
     assert_allclose(fit.conf_int(0.9), theirs.conf_int(0.1), rtol=1e-8)
     predicted = theirs.get_prediction(design[:5], weights=1.0)
+    # Under clusters, statsmodels' predictions forget the freedom that its tests use.
+    predicted.dist_args = [getattr(theirs, "df_resid_inference", theirs.df_resid)]
     assert_allclose(fit.predict(X[:5]), predicted.predicted_mean, rtol=1e-9)
     for kind in "mean", "observation":
         expected = predicted.conf_int(obs=kind == "observation", alpha=0.2)
-        assert_allclose(fit.interval(X[:5], 0.8, kind), expected, rtol=1e-8)
+        weights = 1 if kind == "observation" else None
+        assert_allclose(fit.interval(X[:5], 0.8, kind, weights=weights), expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["stackloss", "ccard", "spector", "randhie", "fair", "engel"])
@@ -52,7 +55,7 @@ def test_agrees_with_statsmodels(name, cov, constant, weighted):
     options = {"cov_type": cov.upper()} if cov.startswith("hc") else {}
     if cov == "cluster":
         options = {"cov_type": "cluster", "cov_kwds": {"groups": clusters}}
-    theirs = sm.WLS(y, design, 1.0 if weights is None else weights).fit(**options)
+    theirs = sm.WLS(y, design, 1.0 if weights is None else weights).fit(use_t=True, **options)
     fit = fl.regress(
         X, y, intercept=constant == "intercept", weights=weights, cov=cov, clusters=clusters
     )
@@ -71,7 +74,7 @@ def test_correlated_errors_agree_with_statsmodels(cov, intercept):
     if cov == "cluster":
         options["cov_kwds"] = {"groups": clusters[kept]}
     design = sm.add_constant(X) if intercept else X
-    theirs = sm.GLS(y[kept], design[kept], sigma[np.ix_(kept, kept)]).fit(**options)
+    theirs = sm.GLS(y[kept], design[kept], sigma[np.ix_(kept, kept)]).fit(use_t=True, **options)
     y[7] = np.nan
     fit = fl.regress(
         X, y, intercept=intercept, sigma=sigma, cov=cov, clusters=clusters, missing="drop"

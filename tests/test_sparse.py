@@ -11,6 +11,7 @@ from scipy import sparse
 
 import fastlsq as fl
 
+pytestmark = pytest.mark.usefixtures("sparse_at_any_size")
 METHODS = ["auto", "cholesky", "augmented", "iterative", "sketch"]
 PUBLIC = ["illc1033", "illc1850", "well1033", "well1850", "lp_share1b", "lp_share1b.T", "ch5-5-b1"]
 PUBLIC += ["rel5", "Maragal_4", "photogrammetry"]
@@ -181,10 +182,10 @@ def test_minimum_norm_in_uneven_units():
     assert_allclose(fl.lstsq(sparse.csr_array(A), [1, 1]).x, exact_solve(A, [1, 1])[0], atol=1e-19)
 
 
-def test_stiff_weights_are_refused():
+def test_a_named_method_refuses_stiff_weights():
     A, weights = np.random.default_rng(0).normal(size=(30, 3)), np.r_[np.ones(29), 1e32]
-    with pytest.raises(np.linalg.LinAlgError, match="weights are so uneven"):
-        fl.lstsq(sparse.csr_array(A), np.ones(30), weights=weights)
+    with pytest.raises(np.linalg.LinAlgError, match="use method='auto'"):
+        fl.lstsq(sparse.csr_array(A), np.ones(30), weights=weights, method="augmented")
 
 
 @pytest.mark.filterwarnings("ignore::fastlsq.RankWarning")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._numbers import Array, numeric
+from fastlsq._numbers import LARGEST_EXACT, Array, categories_error, numeric
 
 _FEW_ROWS = 10_000  # copying so few costs less than asking pandas for each column
 _PLAIN_POLARS = {"Float64", "Float32", "Int64", "Int32"}
@@ -20,6 +20,7 @@ class Columns(NamedTuple):
     row_labels: Any
     library: str
     dates: bool = False
+    given: list[Array] | None = None
 
 
 def is_dask(source: Any) -> bool:
@@ -41,19 +42,22 @@ def as_frame(source: Any, name: str = "a data frame") -> Any:
     return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
 
 
-def _column(series: Any, what: str, times: bool) -> Array:
+def _column(series: Any, what: str, times: bool) -> tuple[Array, Array]:
+    """As numbers, and as it was given."""
     import narwhals as nw
 
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        raise TypeError(
-            f"{what} holds text or categories, not numbers; encode it, for example as dummy columns"
-        )
+        raise categories_error(what)
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (
         dtype == nw.Boolean and series.null_count()
     ):
         series = series.cast(nw.Float64) if not series.implementation.is_pandas() else series
-    return numeric(series.to_numpy(), what, times)
+    given = series.to_numpy()
+    values = numeric(given, what, times)
+    if dtype in (nw.Int64, nw.UInt64) and given.dtype.kind == "f":  # its nulls made it floats
+        given = series.fill_null(0).to_numpy()
+    return values, given
 
 
 def _title(series: Any) -> tuple[Hashable] | None:
@@ -65,22 +69,28 @@ def _read_any(frame: Any, name: str, times: bool) -> Columns:
 
     index, library = nw.maybe_get_index(frame), str(frame.implementation)
     if isinstance(frame, nw.Series):
-        values, dates = _column(frame, name, times), frame.dtype in (nw.Date, nw.Datetime)
-        return Columns(values, values.shape, _title(frame), index, library, dates)
-    columns = []
+        (values, exact), dates = _column(frame, name, times), frame.dtype in (nw.Date, nw.Datetime)
+        return Columns(values, values.shape, _title(frame), index, library, dates, [exact])
+    columns, given = [], []
     for series in frame.iter_columns():
         what = f"column {series.name!r} of {name}"
-        columns.append(_column(series, what, times))
-        if columns[-1].ndim != 1:
+        values, exact = _column(series, what, times)
+        if values.ndim != 1:
             raise TypeError(f"{what} must hold one number a row")
+        columns.append(values)
+        given.append(exact)
     dates = len(columns) == 1 and series.dtype in (nw.Date, nw.Datetime)
-    shape = frame.shape
-    return Columns(columns or np.empty(shape), shape, tuple(frame.columns), index, library, dates)
+    shape, labels = frame.shape, tuple(frame.columns)
+    return Columns(columns or np.empty(shape), shape, labels, index, library, dates, given or None)
 
 
 def native_kind(source: Any) -> tuple[str, str]:
     """The library and the class, such as ("pandas", "Series")."""
     return type(source).__module__.partition(".")[0], type(source).__name__
+
+
+def _has_nulls(source: Any, kind: str) -> bool:
+    return any(each.has_nulls() for each in ([source] if kind == "Series" else source.get_columns()))
 
 
 def _read_plain(source: Any, name: str) -> Columns | None:
@@ -92,9 +102,10 @@ def _read_plain(source: Any, name: str) -> Columns | None:
     dtypes: Any = [source.dtype] if kind == "Series" else source.dtypes
     if in_pandas:
         dtypes = set(dtypes.tolist() if kind == "DataFrame" else dtypes)
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+        plain = all(isinstance(d, np.dtype) and d.kind in "biuf" and d != "u8" for d in dtypes)
     else:
-        plain = all(type(dtype).__name__ in _PLAIN_POLARS for dtype in dtypes)
+        kinds = {type(dtype).__name__ for dtype in dtypes}
+        plain = kinds <= _PLAIN_POLARS and not ("Int64" in kinds and _has_nulls(source, kind))
     if not (plain and dtypes):
         return None
     index: Any = source.index if in_pandas else None
@@ -110,7 +121,9 @@ def _read_plain(source: Any, name: str) -> Columns | None:
     # A float32 column among others stays apart: its rank is judged at its own precision.
     if len(index) <= _FEW_ROWS and (len(dtypes) == 1 or np.dtype("f") not in dtypes):
         values = numeric(source.to_numpy(None if len(dtypes) == 1 else float), name, False)
-        return Columns(values, values.shape, labels, index, library)
+        mixed = len(dtypes) > 1 and np.dtype("i8") in dtypes
+        if not (mixed and (np.abs(values) >= LARGEST_EXACT).any()):
+            return Columns(values, values.shape, labels, index, library)
     columns = [numeric(series.to_numpy(), name, False) for _, series in source.items()]
     return Columns(columns, source.shape, labels, index, library)
 

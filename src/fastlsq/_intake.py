@@ -2,16 +2,16 @@
 
 import datetime
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastlsq._entry.call import readable
 from fastlsq._faults import explain_bad_value
 from fastlsq._frames import is_dask, read_frame, select_columns
-from fastlsq._numbers import Array, numeric
+from fastlsq._numbers import Array, as_array, numeric, remainder
 
 Missing: TypeAlias = Literal["raise", "drop"]
 
@@ -27,6 +27,7 @@ class Data:
     index: Any = None  # pandas'
     library: str | None = None  # that a frame came from
     dates: bool = False  # it is one column of them, now in seconds
+    given: list[Array] | None = None  # the parts before any conversion
 
     @property
     def ndim(self) -> int:
@@ -55,6 +56,35 @@ class Data:
     def floats(self) -> Array:
         return self.array().astype(np.float64, copy=False)
 
+    def remainders(self) -> list[Array | None]:
+        """For each part, what float64 rounds off it, if anything."""
+        pairs = zip(self.given or self.parts, self.parts, strict=True)
+        return [remainder(given, part) for given, part in pairs]
+
+    def remainder(self) -> Array | None:
+        """The same, shaped like `floats`."""
+        lows = self.remainders()
+        if not isinstance(self.values, list) or all(low is None for low in lows):
+            return lows[0]
+        return np.array([np.zeros(self.shape[0]) if low is None else low for low in lows]).T
+
+
+class Points(NamedTuple):
+    """New rows for a fitted model, of shape (..., columns)."""
+
+    values: Array
+    low: Array | None  # what float64 rounded off them
+
+    def less(self, *origins: Any) -> Array:
+        """The differences, to full precision."""
+        values = self.values
+        for origin in origins:
+            values = values - origin
+        return values if self.low is None else values + self.low
+
+    def map(self, function: Callable[[Array], Array]) -> "Points":
+        return Points(function(self.values), None if self.low is None else function(self.low))
+
 
 def is_sparse(source: Any) -> bool:
     """Without importing `scipy.sparse`, which whoever has a sparse matrix has done."""
@@ -73,11 +103,12 @@ def take(source: Any, name: str, *, times: bool = False, complex_ok: bool = Fals
     if columns is not None:
         data = Data(name, *columns)
     else:
-        values = numeric(source, name, times)
+        given = as_array(source, name)
+        values = numeric(given, name, times)
         first = source[0] if isinstance(source, list | tuple) and source else source
         dtype = getattr(first, "dtype", None)
         dates = getattr(dtype, "kind", None) == "M" or isinstance(first, datetime.date)
-        data = Data(name, values, values.shape, dates=dates)
+        data = Data(name, values, values.shape, dates=dates, given=[given])
     if not complex_ok and data.is_complex:
         raise TypeError(f"{name} must be real; only lstsq, factor and pinv take complex input")
     return data
@@ -127,25 +158,25 @@ def take_row_weights(weights: Any, first: Data, *others: Data | None) -> Data | 
 
 def take_points(
     source: Any, name: str, columns: int, labels: tuple[Hashable, ...] | None, missing: str
-) -> Array:
-    """New rows for a fitted model, as floats of shape (..., columns).
-
-    If the model and the rows both come from frames, columns are matched by name.
-    """
+) -> Points:
+    """If the model and the rows both come from frames, columns are matched by name."""
     one_row = labels is not None and is_named_row(source, labels)
     source = source.to_frame().T if one_row else source
     source = source.toarray() if is_sparse(source) else select_columns(source, name, labels)
     data = take(source, name, times=True)
-    points = data.floats()[0] if one_row else data.floats()
-    if not one_row and columns == 1 and (points.ndim < 2 or points.shape[-1] != 1):
-        points = points[..., None]
-    if points.shape[-1:] != (columns,):
+    points = Points(data.floats(), data.remainder())
+    if one_row:
+        points = points.map(lambda rows: rows[0])
+    elif columns == 1 and (data.ndim < 2 or data.shape[-1] != 1):
+        points = points.map(lambda values: values[..., None])
+    values = points.values
+    if values.shape[-1:] != (columns,):
         raise ValueError(f"{name} must have {columns} columns, as the fit; got shape {data.shape}")
-    if np.isfinite(points).all():
+    if np.isfinite(values).all():
         return points
     if missing != "drop":
-        raise explain_bad_value(data if data.ndim else take(points, name), missing=None)
-    return np.where(np.isinf(points), np.nan, points)
+        raise explain_bad_value(data if data.ndim else take(values, name), missing=None)
+    return points._replace(values=np.where(np.isinf(values), np.nan, values))
 
 
 def is_named_row(source: Any, labels: tuple[Hashable, ...]) -> bool:

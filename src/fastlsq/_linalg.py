@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastlsq._complex import complex_solution, real_form, real_targets, real_weights, whole_gaps
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options
 from fastlsq._entry.many import stack_if_ready
@@ -24,7 +25,7 @@ from fastlsq._intake import (
 from fastlsq._numbers import Array
 from fastlsq._problems import arrange
 from fastlsq._solution import Solution
-from fastlsq._stacked import invert_stack, real_form, solve_stack, stack_solution
+from fastlsq._stacked import invert_stack, solve_stack, stack_solution
 from fastlsq._stored import check_format, freeze
 from fastlsq._streaming.dask import lstsq_dask
 
@@ -92,9 +93,13 @@ def lstsq(
     except BadValueError:
         pass  # the general path names it
     if is_sparse(A):
+        from fastlsq._sparse.dense import whole
         from fastlsq._sparse.problem import lstsq_sparse  # which imports scipy.sparse
 
-        return lstsq_sparse(A, b, weights, ridge, method, rcond, missing, workers)
+        solution = lstsq_sparse(A, b, weights, ridge, method, rcond, missing, workers)
+        if solution is not None:
+            return solution
+        A = whole(A)
     if is_dask(A) or is_dask(b) or is_dask(weights):
         check_options(missing, workers, ridge)
         return lstsq_dask(A, b, weights, ridge, method, rcond, missing, workers)
@@ -105,13 +110,11 @@ def lstsq(
         if problems.strides is not None:
             return solve_stack(design, targets, row_weights, ridge, method, rcond, missing, workers)
         if design.is_complex and method in ("sketch", "sketch_only"):  # it reads real rows only
-            right = readable_targets(True, targets, missing == "drop")
-            right = np.concatenate([right.real, right.imag])
-            w = None if problems.weights is None else np.tile(problems.weights, 2)
-            options = w, ridge, method, rcond, missing, workers, *_result_form(design, targets)
-            real = dense.lstsq(real_form(design.array()), right, *options)
-            x = freeze(real.x[: design.shape[1]] + 1j * real.x[design.shape[1] :])
-            return replace(real, x=x, rank=(real.rank + 1) // 2)
+            real_problem = (
+                real_form(design.array()), real_targets(targets.array()),
+                real_weights(problems.weights), ridge, method, rcond, missing, workers,
+            )  # fmt: skip
+            return complex_solution(dense.lstsq(*real_problem, *_result_form(design, targets)))
         real = dense.lstsq(
             readable_design(design),
             readable_targets(design.is_complex, targets, missing == "drop"),
@@ -146,9 +149,7 @@ def readable_targets(design_is_complex: bool, targets: Data, drop: bool = False)
         return targets.values
     values = targets.array()
     values = values.astype(np.promote_types(values.dtype, "F"), copy=False)
-    if drop:  # a gap in either part must drop the whole row
-        values = np.where(np.isfinite(values), values, complex(np.nan, np.nan))
-    return values
+    return whole_gaps(values) if drop else values
 
 
 def readable_design(design: Data) -> Any:

@@ -2,7 +2,8 @@
 
 import datetime
 from decimal import Decimal
-from numbers import Complex, Real
+from itertools import chain
+from numbers import Complex, Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,8 @@ Array: TypeAlias = NDArray[Any]
 
 _SECOND = np.timedelta64(1, "s")
 _EPOCH = np.datetime64(0, "s")
+_SAMPLE = 64  # rows, for an origin amid them
+LARGEST_EXACT = 2**53  # of the run of integers that float64 holds
 
 
 def seconds(times: Array) -> Array:
@@ -54,17 +57,52 @@ def _number(value: Any, what: str, times: bool) -> float | complex:
     raise TypeError(f"{what} must hold numbers; found {type(value).__name__} {value!r:.40}")
 
 
-def numeric(source: Any, what: str, times: bool) -> Array:
-    """A readable or complex array."""
+def categories_error(what: str) -> TypeError:
+    return TypeError(
+        f"{what} holds text or categories, not numbers; encode it, for example as dummy columns"
+    )
+
+
+def _holds_masks(source: Any) -> bool:
+    """Whether a nested list has masked arrays in it, whose masks `np.asarray` would lose."""
+    if not isinstance(source, list | tuple) or not source:
+        return False
+    kinds = set(map(type, source))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    return not kinds.isdisjoint((list, tuple)) and _holds_masks(
+        list(chain.from_iterable(row for row in source if type(row) in (list, tuple)))
+    )
+
+
+def _stack_masked(source: Any) -> Any:
+    if not _holds_masks(source):
+        return source
+    return np.ma.stack([np.ma.asarray(_stack_masked(row)) for row in source])
+
+
+def as_array(source: Any, what: str) -> Array:
+    """An array of any dtype, masked if any part of the source is."""
     if isinstance(source, np.ma.MaskedArray):
-        mask = np.ma.getmaskarray(source)
-        data = np.where(mask, np.nan, source.data) if source.dtype.kind == "O" else source.data
-        values = numeric(data, what, times)
-        return np.where(mask, np.nan, values) if mask.any() else values
+        return source
+    in_pandas, in_arrow = getattr(source, "dtype", None), getattr(source, "type", None)
+    if not isinstance(source, np.ndarray) and (
+        hasattr(in_pandas, "categories") or hasattr(in_arrow, "index_type")
+    ):
+        raise categories_error(what)
     try:
-        array = np.asarray(source)
+        return _stack_masked(source) if _holds_masks(source) else np.asarray(source)
     except ValueError as error:
         raise ValueError(f"{what} must be rectangular: {error}") from None
+
+
+def numeric(array: Array, what: str, times: bool) -> Array:
+    """A readable or complex array."""
+    if isinstance(array, np.ma.MaskedArray):
+        mask = np.ma.getmaskarray(array)
+        data = np.where(mask, np.nan, array.data) if array.dtype.kind == "O" else array.data
+        values = numeric(np.asarray(data), what, times)
+        return np.where(mask, np.nan, values) if mask.any() else values
     kind = array.dtype.kind
     if readable(array):
         return array
@@ -80,3 +118,50 @@ def numeric(source: Any, what: str, times: bool) -> Array:
         return np.array(numbers).reshape(array.shape)
     found = "text" if kind in "SUT" else f"dtype {array.dtype}"
     raise TypeError(f"{what} must hold numbers; found {found}")
+
+
+def _element_remainder(value: Any, rounded: float) -> float:
+    if not np.isfinite(rounded):
+        return 0.0
+    if isinstance(value, datetime.datetime):
+        fraction = value.microsecond / 1e6 + getattr(value, "nanosecond", 0) / 1e9
+        return (round(rounded - fraction) - rounded) + fraction
+    if isinstance(value, np.datetime64):
+        low = remainder(np.array([value]), np.array([rounded]))
+        return 0.0 if low is None else float(low[0])
+    return float(int(value) - int(rounded)) if isinstance(value, Integral) else 0.0
+
+
+def remainder(given: Array, rounded: Array) -> Array | None:
+    """What `numeric` rounded off large integers and fine times. None if that is nothing."""
+    given, kind = np.ma.getdata(given), given.dtype.kind
+    if kind == "O":
+        pairs = zip(given.flat, rounded.ravel().tolist(), strict=True)
+        low = np.reshape([_element_remainder(*pair) for pair in pairs], given.shape)
+    elif kind in "mM" and np.datetime_data(given.dtype)[0] in ("ms", "us", "ns", "ps"):
+        unit = np.datetime_data(given.dtype)[0]
+        per_second = _SECOND // np.timedelta64(1, unit)
+        ticks = given.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
+        whole = ticks // per_second
+        fraction = ticks - whole * per_second
+        if not fraction.any():
+            return None
+        low = np.nan_to_num((whole - rounded) + fraction / per_second)
+    elif kind in "iu" and given.itemsize == 8 and given.size:
+        if -LARGEST_EXACT <= given.min() and given.max() <= LARGEST_EXACT:
+            return None
+        last_bits = given & given.dtype.type(2047)
+        low = ((given - last_bits).astype(float) - given.astype(float)) + last_bits
+    else:
+        return None
+    return low if low.any() else None
+
+
+def amid(values: Array, row_axis: int) -> Array:
+    """An origin for each column: a finite value that is no outlier, or 0. The rows' axis stays."""
+    rows = values.shape[row_axis]
+    sample = np.sort(values.take(range(0, rows, rows // _SAMPLE + 1), row_axis), row_axis)
+    middle = np.isfinite(sample).sum(row_axis, keepdims=True) // 2
+    chosen = np.take_along_axis(sample, np.minimum(middle, sample.shape[row_axis] - 1), row_axis)
+    chosen = np.where(np.isfinite(chosen), chosen, np.fmax.reduce(values, row_axis, keepdims=True))
+    return np.nan_to_num(chosen, posinf=0, neginf=0)

@@ -23,6 +23,7 @@ class Problems:
     index: Array | None = None  # the rows to read, in order
     clusters: Array | None = None
     ranges: tuple[Array, Array, Array | None] | None = None  # starts, ends, order by size
+    keep_basis: bool = False  # predictions will need it
 
     @property
     def rows(self) -> int:
@@ -32,6 +33,7 @@ class Problems:
         self, intercept: bool, degree: int, ridge: float, missing: str, workers: int | None
     ) -> Fits:
         fits = Fits(self.X, self.y, self.weights, intercept, degree, ridge, missing, workers)
+        fits.keep_basis = self.keep_basis
         if self.index is not None or self.clusters is not None:
             fits.select(self.index, self.clusters)
         if self.ranges is not None:

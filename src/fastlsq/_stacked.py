@@ -1,7 +1,16 @@
 """`lstsq` and `pinv` over the leading axes of a stack."""
 
+from typing import Any
+
 import numpy as np
 
+from fastlsq._complex import (
+    complex_solution,
+    complex_unknowns,
+    real_form,
+    real_targets,
+    real_weights,
+)
 from fastlsq._errors import to_single
 from fastlsq._intake import Data
 from fastlsq._numbers import Array
@@ -12,17 +21,7 @@ from fastlsq._stored import freeze
 _METHODS = np.array(["cholesky", "qr", "svd"])  # by the kernels' codes
 
 
-def real_form(matrix: Array) -> Array:
-    """The real matrix that acts on [Re x, Im x] as a complex one acts on x."""
-    real, imaginary = matrix.real, matrix.imag
-    *stack, m, n = matrix.shape
-    out = np.empty((*stack, 2 * m, 2 * n), real.dtype)
-    out[..., :m, :n] = out[..., m:, n:] = real
-    out[..., m:, :n], out[..., :m, n:] = imaginary, -imaginary
-    return out
-
-
-def _data(name: str, values: Array) -> Data:
+def _data(name: str, values: Any) -> Data:
     return Data(name, values, values.shape)
 
 
@@ -50,26 +49,21 @@ def solve_stack(
     workers: int | None,
 ) -> Solution:
     several = targets.ndim == design.ndim
-    single, is_complex = design.is_single and targets.is_single, False
-    if design.is_complex or targets.is_complex:
-        is_complex, b = True, targets.array()
-        if missing == "drop":  # a gap drops both halves
-            b = np.where(np.isfinite(b), b, complex(np.nan, np.nan))
+    single = design.is_single and targets.is_single
+    is_complex = design.is_complex or targets.is_complex
+    if is_complex:
         design = _data("A", real_form(design.array()))
-        targets = _data("b", np.concatenate([b.real, b.imag], axis=-1 - several))
+        targets = _data("b", real_targets(targets.array(), -1 - several))
         if weights is not None:
             axis = -2 if several and weights.ndim == targets.ndim else -1
-            weights = _data("weights", np.concatenate([weights.array()] * 2, axis=axis))
+            weights = _data("weights", real_weights(weights.array(), axis))
     problems = arrange(design, targets, weights, missing)
     fits = problems.open(False, -1, ridge, missing, workers)
     arrays = fits.lstsq(problems.one_target, method, rcond, False)
     if several and problems.one_target:  # the right-hand sides became the stack's last axis
         arrays["x"] = arrays["x"].swapaxes(-1, -2)
-    if is_complex:
-        x, n = arrays["x"], design.shape[-1] // 2
-        real, imaginary = (x[..., :n, :], x[..., n:, :]) if several else (x[..., :n], x[..., n:])
-        arrays |= freeze({"x": real + 1j * imaginary, "rank": (arrays["rank"] + 1) // 2})
-    return stack_solution(arrays, single)
+    solution = stack_solution(arrays, single)
+    return complex_solution(solution, -1 - several) if is_complex else solution
 
 
 def invert_stack(matrices: Array, rcond: float | None) -> Array:
@@ -77,7 +71,7 @@ def invert_stack(matrices: Array, rcond: float | None) -> Array:
     *stack, rows, columns = matrices.shape
     if matrices.dtype.kind == "c":
         halves = invert_stack(real_form(matrices), rcond)[..., :rows]
-        return np.ascontiguousarray(halves[..., :columns, :] + 1j * halves[..., columns:, :])
+        return np.ascontiguousarray(complex_unknowns(halves, -2))
     by_identity = rows <= 4 * columns or rows <= 16
     b = np.eye(rows) if by_identity else np.empty((rows, 0))
     right = _data("b", np.expand_dims(b, tuple(range(len(stack)))))

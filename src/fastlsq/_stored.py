@@ -3,7 +3,7 @@
 A pickle names the class by its public path and holds ``(format, {field: value})``, with only NumPy
 arrays, built-in values and the user's own labels inside.
 Changing a class's fields needs a new format number, a migration
-in ``__setstate__``, and a stored example under ``tests/stored``.
+in ``_migrate``, and a stored example under ``tests/stored``.
 """
 
 import dataclasses
@@ -45,5 +45,10 @@ class Stored:
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         check_format(self, state[0], self._FORMAT)
-        for name, value in state[1].items():
+        for name, value in self._migrate(*state).items():
             object.__setattr__(self, name, freeze(value))
+
+    @classmethod
+    def _migrate(cls, found: int, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields of any earlier format, in today's."""
+        return fields

@@ -4,6 +4,7 @@ Arguments, returns, warnings and exception types are the originals'. The manual'
 from NumPy or statsmodels lists where the answers differ on purpose.
 """
 
+import math
 import warnings
 from typing import Any
 
@@ -16,8 +17,10 @@ from fastlsq._entry.many import Fits
 from fastlsq._entry.spread import spread
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
+from fastlsq._frames import native_kind
 from fastlsq._intake import Data, take
 from fastlsq._linalg import readable_targets
+from fastlsq._local.series import Placed
 from fastlsq._local.smoother import Rows, Rule, Smoother
 from fastlsq._numbers import Array
 from fastlsq._options import whole_number
@@ -26,13 +29,30 @@ from fastlsq._regression.api import MAX_DEGREE
 __all__ = ["lowess", "lstsq", "polyfit"]
 
 
+_EPSILON = float(np.finfo(float).eps)
+# Powers hold a fit while their rounding is within this share of its residuals, or of y.
+_HELD_RESIDUALS = 1e-2
+_HELD_VALUES = 1e-12
+
+
+def _take(source: Any, name: str) -> Data:
+    """The originals take rows and columns by position, whatever their labels."""
+    if native_kind(source) == ("pandas", "DataFrame") and not source.columns.is_unique:
+        source = source.set_axis(range(source.shape[1]), axis=1)
+    return take(source, name, complex_ok=True)
+
+
 def _by_position(source: Any, name: str) -> Array:
-    """The originals pair rows by position, whatever their index."""
-    return take(source, name, complex_ok=True).array()
+    return _take(source, name).array()
+
+
+def _number(value: Any) -> Any:
+    """NumPy takes an array of one element for an option."""
+    return value.item() if isinstance(value, np.ndarray) else value
 
 
 def _take_system(a: Any, b: Any) -> tuple[Data, Data]:
-    A, B = take(a, "a", complex_ok=True), take(b, "b", complex_ok=True)
+    A, B = _take(a, "a"), _take(b, "b")
     if A.ndim != 2 or B.ndim not in (1, 2):
         axes = B.ndim if A.ndim == 2 else A.ndim
         raise LinAlgError(f"{axes}-dimensional array given. Array must be two-dimensional")
@@ -69,6 +89,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     >>> x, residuals
     (array([-0.5,  1.5]), array([1.5]))
     """
+    rcond = None if rcond is None else _number(rcond)
     try:
         result = dense.spectrum_if_ready(a, b, rcond)
         if result is not None:
@@ -97,7 +118,7 @@ def _reduced_vandermonde(x: Array, y: Array, w: Array | None, order: int) -> tup
         return np.vander(x.astype(np.promote_types(x.dtype, float)), order) * roots[:, None], (
             y.T * roots
         ).T
-    rows, basis, _, _ = Fits(x, y, w, True, order - 1, 0.0, "raise", None).triangle()
+    rows, basis, *_ = Fits(x, y, w, True, order - 1, 0.0, "raise", None).triangle()
     scales, shifts = basis[:-2].reshape(2, -1)
     x_in_t = np.array([shifts[0], 1 / basis[-1]]) / scales[0]
     powers, power = np.zeros((order, order)), np.ones(1)
@@ -105,6 +126,45 @@ def _reduced_vandermonde(x: Array, y: Array, w: Array | None, order: int) -> tup
         powers[: len(power), j], power = power, np.polynomial.chebyshev.chebmul(power, x_in_t)
     right = (rows[:, order:] + rows[:, :1] * shifts[1:]) / scales[1:]
     return rows[:, :order] @ powers / basis[-2], right.reshape(-1, *y.shape[1:]) / basis[-2]
+
+
+def _residual_sums(fit: dict[str, Array]) -> Array:
+    exponents = fit.get("exponents")
+    rss = np.atleast_1d(fit["rss"])
+    return rss if exponents is None else np.ldexp(rss, -2 * (exponents[1:-1] + exponents[-1]))
+
+
+def _numpy_does_better(
+    fit: dict[str, Array], coef: Array, x: Array, y: Array, w: Array | None, rcond: float | None
+) -> bool:
+    """Whether the exact coefficients cancel so badly in `polyval` that NumPy's are more use.
+
+    NumPy cuts the rank where they would, and warns.
+    """
+    reach = (abs(fit["shift"].item()) + 1 / fit["stretch"].item()) * 2  # a sample's, so doubled
+    if "exponents" in fit:
+        reach = math.ldexp(reach, -int(fit["exponents"][0]))
+    rounding: Any = 0.0
+    for term in np.abs(coef) if y.ndim > 1 else map(abs, coef.tolist()):
+        rounding = rounding * reach + term * _EPSILON
+    if w is None and y.ndim == 1 and "exponents" not in fit:  # the usual case, without a pass
+        size = math.sqrt(fit["rss"] / len(x))
+        if rounding <= max(_HELD_RESIDUALS * size, _HELD_VALUES * abs(fit["inner"][0])):
+            return False
+    with np.errstate(all="ignore"):
+        roots = np.ones(len(x)) if w is None else np.abs(w)
+
+        def misfit(coefficients: Array) -> Array:
+            values = np.polyval(coefficients, x if y.ndim == 1 else x[:, None])
+            return np.sum(((y - values).T * roots) ** 2, axis=-1)
+
+        ours = misfit(coef)
+        held = _residual_sums(fit) * (1 + _HELD_RESIDUALS) + _HELD_VALUES**2 * misfit(coef * 0)
+        overflows = not np.isfinite(np.float64(reach) ** (2 * len(coef) - 2))  # in NumPy's solve
+        if overflows or (ours <= held).all():
+            return False
+        theirs, _, rank, *_ = np.polyfit(x, y, len(coef) - 1, rcond, True, w)
+        return bool(rank < len(coef) or not (ours <= misfit(theirs)).all())
 
 
 def polyfit(
@@ -124,7 +184,8 @@ def polyfit(
     y : (m,) or (m, k) array_like
     deg : int
     rcond : float, optional
-        By default the rank is that of a well-conditioned basis.
+        By default the rank is that of a well-conditioned basis, as long as powers of `x` can hold
+        the fit. Where they cannot, the result and the warning are NumPy's.
     full : bool
         Also return the residuals, the rank, the scaled Vandermonde matrix's singular values and
         `rcond`.
@@ -151,8 +212,9 @@ def polyfit(
         raise TypeError("expected a non-empty 1D vector for x")
     if y.ndim not in (1, 2) or len(x) != len(y):
         raise TypeError("expected a 1D or 2D array for y, of the same length as x")
+    roots = None
     if w is not None:
-        w = _by_position(w, "w")
+        w = roots = _by_position(w, "w")
         if w.shape != x.shape:
             raise TypeError("expected a 1-d array for weights, of the same length as y")
         w = np.square(np.abs(w), dtype=float)
@@ -169,6 +231,8 @@ def polyfit(
         given = (take(v, name, complex_ok=True) for v, name in ((x, "x"), (y, "y"), (w, "w"))
                  if v is not None)  # fmt: skip
         raise LinAlgError(*explain_bad_value(*given, missing=None).args) from None
+    if fit is not None and _numpy_does_better(fit, coef, x, y, roots, rcond):
+        return np.polyfit(x, y, deg, rcond, full, roots, cov)  # type: ignore[call-overload]
     if rank == order and not (full or cov or rcond is not None):
         return coef
 
@@ -180,8 +244,7 @@ def polyfit(
     if fit is None or rank < order or (rcond is not None and scaled_rank < order):
         fit, coef, rank = None, (scaled_coef.T / scale).T, scaled_rank
     elif len(x) > order:
-        exponents = fit.get("exponents", np.zeros(3, int))
-        rss = np.ldexp(np.atleast_1d(fit["rss"]), -2 * (exponents[1:-1] + exponents[-1]))
+        rss = _residual_sums(fit)
     if full:
         default = len(x) * np.finfo(x.dtype if x.dtype.kind in "fc" else float).eps
         return coef, rss, np.int32(rank), s[:order], default if rcond is None else rcond
@@ -215,11 +278,27 @@ class _Interpolating(Smoother):
 
     def __init__(self, rows: Rows, rule: Rule, delta: float) -> None:
         super().__init__(rows, rule, None)
-        self._knots = self.sites.place(knots(rows.x, delta / rows.x_units[0]))
+        self._knots = Placed(*self.sites.place(knots(rows.x, delta / rows.x_units[0])))
         self._positions = rows.x[rows.rows_before[:-1].astype(np.intp), 0]
 
     def fit_sites(self, curve: Curve) -> Array:
-        return np.interp(self._positions, self._knots[0][:, 0], curve.fit(self._knots)[0])
+        return np.interp(self._positions, self._knots.queries[:, 0], self._knots.fit(curve)[0])
+
+
+def _as_floats(source: Any, name: str, like: Any = None) -> Array:
+    """Dates and durations in their own unit, or in that of `like`."""
+    array = np.asarray(source)
+    if array.dtype.kind not in "mM":
+        given = array if isinstance(source, np.ndarray) else source
+        return take(given, name, times=True).floats()
+    if like is not None and np.asarray(like).dtype.kind == array.dtype.kind:
+        return (array - np.zeros((), array.dtype)) / np.ones((), _ticks(np.asarray(like)))
+    return np.where(np.isnat(array), np.nan, array.astype(float))
+
+
+def _ticks(times: Array) -> str:
+    unit, count = np.datetime_data(times.dtype)
+    return f"m8[{count}{unit}]"
 
 
 def lowess(
@@ -267,8 +346,9 @@ def lowess(
            [2., 5.],
            [3., 7.]])
     """
-    x, y = take(exog, "exog", times=True).floats(), take(endog, "endog").floats()
-    at = None if xvals is None else take(xvals, "xvals", times=True).floats()
+    # As in statsmodels, dates count in their own unit, and masks are ignored.
+    x, y = _as_floats(exog, "exog"), _as_floats(endog, "endog")
+    at = None if xvals is None else _as_floats(xvals, "xvals", like=exog)
     if x.ndim != 1 or y.shape != x.shape or (at is not None and at.ndim != 1):
         raise ValueError("exog, endog and xvals must be vectors, the first two of the same length")
     if missing not in ("drop", "raise", "none"):
@@ -293,7 +373,7 @@ def lowess(
     rule = Rule("tricube", 1, whole_number(it, "it", 0), span, None, None)
     smoother = _Interpolating(rows, rule, delta) if delta > 0 else Smoother(rows, rule, None)
     if at is not None:
-        out[wanted] = smoother.evaluate(at[wanted, None], "values")[0]
+        out[wanted] = smoother.values(at[wanted, None])[0]
         return out
     fitted = np.empty((1, count))
     smoother.fitted(fitted)

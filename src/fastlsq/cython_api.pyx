@@ -10,7 +10,7 @@ from fastlsq._core.arena cimport arena_on, take
 from fastlsq._core.batch cimport Batch, batch_workspace, solve_batch
 from fastlsq._core.ladder cimport solve, solve_workspace, write_solution
 from fastlsq._core.pool cimport Job, job_on
-from fastlsq._core.smoother cimport Placing, build_proxies, gather_series, place, smooth
+from fastlsq._core.smoother cimport Placing, build_proxies, find_ties, gather_series, place, smooth
 from fastlsq._core.solver cimport Solver, default_options
 from fastlsq._core.tree cimport count_nodes, fill_boxes
 from fastlsq._kernels cimport window
@@ -129,7 +129,7 @@ cdef int local_fit(Py_ssize_t n, const double* x, Py_ssize_t x_stride,
     if job.arena.failed:
         return WORKSPACE_TOO_SMALL
     cdef Row* asked = rows + n
-    cdef Py_ssize_t i, count = 0
+    cdef Py_ssize_t i, site, count = 0
     cdef double weight, size = 0, one = 1
     for i in range(n):
         weight = 1 if weights == NULL else weights[i]
@@ -156,15 +156,15 @@ cdef int local_fit(Py_ssize_t n, const double* x, Py_ssize_t x_stride,
     cdef double* rows_before = sites + n
     cdef Py_ssize_t* site_of_row = <Py_ssize_t*>(rows_before + n + 1)
     cdef Tree tree
-    tree.count, tree.dimensions, tree.metric = 0, 1, &one
+    tree.dimensions, tree.metric = 1, &one
     for i in range(count):
         sorted_x[i], sorted_y[i] = rows[i].x, y[rows[i].number * y_stride]
         sorted_weights[i] = 1 if weights == NULL else weights[rows[i].number]
-        if i == 0 or sorted_x[i] != sorted_x[i - 1]:
-            sites[tree.count], rows_before[tree.count] = sorted_x[i], i
-            tree.count += 1
-        site_of_row[i] = tree.count - 1
-    rows_before[tree.count] = count
+    tree.count = find_ties(sorted_x, count, 1, rows_before)
+    for site in range(tree.count):
+        sites[site] = sorted_x[<Py_ssize_t>rows_before[site]]
+        for i in range(<Py_ssize_t>rows_before[site], <Py_ssize_t>rows_before[site + 1]):
+            site_of_row[i] = site
     tree.x, tree.rows_before = sites, rows_before
     cdef Series series
     series.weights = <double*>(site_of_row + n)
@@ -196,7 +196,7 @@ cdef int local_fit(Py_ssize_t n, const double* x, Py_ssize_t x_stride,
         sorted_at[i] = asked[i].x
     cdef status.Status code = place(&placing, &job)
     if code == status.OK:
-        code = smooth(&smoothing, False, &job)
+        code = smooth(&smoothing, &job)
     for i in range(queries if code == status.OK else 0):
         values[asked[i].number] = smoothing.values[i]
         if not isfinite(smoothing.values[i]):

@@ -1,16 +1,15 @@
 """scikit-learn estimators. Importing this module needs scikit-learn."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastlsq._errors import RankWarning
 from fastlsq._local.api import Kernel, local_regression
 from fastlsq._numbers import Array
-from fastlsq._regression.api import regress
+from fastlsq._regression.api import fit_model
+from fastlsq._regression.estimate import describe
 from fastlsq._workers import allowed_workers
 
 __all__ = ["LinearRegression", "LocalRegressor", "Ridge"]
@@ -43,13 +42,9 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             sample_weight = np.broadcast_to(weights, len(y)) if weights.ndim == 0 else weights
             if sample_weight.shape != (len(y),):
                 raise ValueError(f"sample_weight must have shape {(len(y),)}; got {weights.shape}")
-        with warnings.catch_warnings():
-            # As in scikit-learn, one-hot columns are ordinary here. `rank_` tells.
-            warnings.simplefilter("ignore", RankWarning)
-            fit = regress(
-                X, y, intercept=self.fit_intercept, weights=sample_weight, ridge=self._ridge(),
-                cov=None, workers=_workers(self.n_jobs),
-            )  # fmt: skip
+        # As in scikit-learn, one-hot columns are ordinary here, and give no warning. `rank_` tells.
+        model = describe(self.fit_intercept, -1, self._ridge(), None, "raise", _workers(self.n_jobs))
+        fit = fit_model(X, y, sample_weight, None, None, model)
         first = int(self.fit_intercept)
         self.coef_ = fit.coef[..., first:].astype(X.dtype)
         self.intercept_ = fit.coef[..., 0].astype(X.dtype)[()] if first else 0.0
@@ -117,6 +112,13 @@ class Ridge(_Linear):
         if np.ndim(self.alpha) or not self.alpha >= 0:
             raise ValueError(f"alpha must be one number that is not negative; got {self.alpha!r}")
         return self.alpha
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense or sparse X and one target or several."""
+        super().fit(X, y, sample_weight)
+        if self.coef_.shape[:-1] == (1,):  # unlike its LinearRegression, scikit-learn's is flat
+            self.coef_ = self.coef_[0]
+        return self
 
 
 class LocalRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

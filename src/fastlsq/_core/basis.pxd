@@ -9,14 +9,10 @@ cdef struct Survey:
 
 cdef Status start_basis(Table* table, Job* job) noexcept nogil
 cdef Status anchor_on_sample(Table* table, Job* job) noexcept nogil
-cdef void tabulate_powers(Table* table) noexcept nogil
+cdef Status choose_nodes(Table* table, Job* job) noexcept nogil
 cdef Status survey(const Table* table, Survey* ranges, Job* job) noexcept nogil
 cdef Status rescale(Table* table, Py_ssize_t first_column, Job* job) noexcept nogil
 cdef bint to_coefficients(const Table* table, Py_ssize_t target, const double* z,
                           const double* z_low, double* coefficients,
                           Py_ssize_t stride) noexcept nogil
 cdef void coefficient_errors(const Table* table, double* errors) noexcept nogil
-cdef double column_noise(const Table* table, Py_ssize_t column, double offset) noexcept nogil
-cdef double largest_noise(const Table* table) noexcept nogil
-cdef double rank_tolerance(Py_ssize_t n) noexcept nogil
-cdef bint has_single_precision(const Table* table) noexcept nogil

@@ -5,14 +5,15 @@ With an intercept each column is shifted by about its mean, which takes the offs
 timestamps and prices. A constant column is shifted by exactly its value, and becomes zero.
 """
 
-from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, frexp, isfinite, isnan, ldexp, sqrt
 
 from fastlsq._core.arena cimport Arena, rewind, take
-from fastlsq._core.status cimport NEGATIVE_WEIGHT, NO_MEMORY, NOT_FINITE, OK
+from fastlsq._core.pool cimport should_stop
+from fastlsq._core.status cimport INTERRUPTED, NEGATIVE_WEIGHT, NO_MEMORY, NOT_FINITE, OK
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
+from fastlsq._kernels.rounding cimport differ_by_rounding
 from fastlsq._kernels.table cimport (
-    FLOAT32, STORED, Basis, Block, Tile, stored_columns, value_at,
+    STORED, Basis, Block, Tile, stored_columns, value_at, weight_if_kept,
 )
 from fastlsq._kernels.tiles cimport widen_range
 from fastlsq._kernels.twofold cimport (
@@ -25,12 +26,16 @@ cdef Status start_basis(Table* table, Job* job) noexcept nogil:
     cdef Basis* basis = &table.basis
     cdef Py_ssize_t j, stored = stored_columns(table)
     cdef Py_ssize_t square = table.n * table.n if table.polynomial else 0
-    basis.scale = take(&job.arena, 2 * stored + 2 * square)
+    cdef Py_ssize_t terms = table.n if table.polynomial else 0
+    basis.scale = take(&job.arena, 2 * (stored + square + terms))
     if job.arena.failed:
         return NO_MEMORY
     basis.shift = basis.scale + stored
     basis.powers = basis.shift + stored
     basis.powers_low = basis.powers + square
+    basis.nodes = basis.powers_low + square
+    basis.gains = basis.nodes + terms
+    basis.distinct = 0
     for j in range(stored):
         basis.scale[j] = 1
         basis.shift[j] = 0
@@ -55,13 +60,16 @@ cdef inline double _safe_scale(double size) noexcept nogil:
     return 1 if 1e-20 < size < 1e20 else _unit_scale(size)
 
 
-cdef void tabulate_powers(Table* table) noexcept nogil:
-    """Expand each T_j((v - shift) stretch) in powers of v."""
+cdef void _tabulate_powers(Table* table) noexcept nogil:
+    """Expand each basis polynomial in powers of the scaled predictor."""
     cdef Basis* basis = &table.basis
     cdef Py_ssize_t i, j, here, n = table.n
     cdef Twofold value, slope = twofold(basis.stretch, 0)
     cdef Twofold offset = times(twofold(-basis.shift[0], 0), slope)
     for j in range(n):
+        if basis.distinct and j > 0:
+            slope = twofold(basis.gains[j - 1], 0)
+            offset = twofold(-basis.nodes[j - 1] * basis.gains[j - 1], 0)
         for i in range(n):
             here = j * n + i
             value = twofold(here == 0, 0)
@@ -69,7 +77,7 @@ cdef void tabulate_powers(Table* table) noexcept nogil:
                 value = times(offset, _power(basis, here - n))
                 if i > 0:
                     value = accumulate(value, times(slope, _power(basis, here - n - 1)))
-                value = (normalised(value) if j == 1
+                value = (normalised(value) if j == 1 or basis.distinct
                          else chebyshev_step(value, _power(basis, here - 2 * n)))
             basis.powers[here] = value.high
             basis.powers_low[here] = value.low
@@ -88,16 +96,48 @@ cdef void _span_polynomial(Table* table, double low, double high) noexcept nogil
         high *= basis.scale[0]
         basis.shift[0] = low + (high - low) / 2
         basis.stretch = 2 / (high - low) if high > low else 1
-    tabulate_powers(table)
+    _tabulate_powers(table)
 
 
-cdef double _weight_if_kept(const Table* table, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t b, c
-    for b in range(table.block_count if table.drop else 0):
-        for c in range(table.blocks[b].columns):
-            if not isfinite(value_at(table, table.blocks + b, row, c)):
-                return 0
-    return 1 if table.weights.data == NULL else value_at(table, &table.weights, row, 0)
+cdef Status choose_nodes(Table* table, Job* job) noexcept nogil:
+    """Change to Newton's basis on Leja's points: each is where the last weighted column is largest.
+
+    That is elimination with pivoting, so the columns are far from dependent however x and the
+    weights are spread: over many decades, in clumps, or with a far row. The table has been scaled.
+    """
+    cdef Arena mark = job.arena
+    cdef Basis* basis = &table.basis
+    cdef double* x = take(&job.arena, 2 * table.rows)
+    cdef double* column = x + table.rows
+    cdef Py_ssize_t i, j, peak = 0, distinct = 0
+    cdef double node, gain, largest = 0
+    if job.arena.failed:
+        return NO_MEMORY
+    for i in range(table.rows):
+        column[i] = sqrt(weight_if_kept(table, i)) * basis.root_weight_scale
+        x[i] = value_at(table, table.blocks, i, 0) if column[i] > 0 else 0
+        if not table.intercept:
+            column[i] *= fabs(x[i] * basis.scale[0])
+        if column[i] > largest:
+            peak, largest = i, column[i]
+    cdef double size = largest
+    gain = 1
+    for j in range(table.n):
+        if should_stop(job, 0):
+            return INTERRUPTED
+        distinct += largest > 0
+        node, largest = x[peak], 0
+        for i in range(table.rows):
+            column[i] *= (0 if differ_by_rounding(x[i], node)
+                          else fabs(x[i] * basis.scale[0] - node * basis.scale[0]) * gain)
+            if column[i] > largest:
+                peak, largest = i, column[i]
+        gain = _unit_scale(largest / size) if largest > 0 else 1
+        basis.nodes[j], basis.gains[j] = node * basis.scale[0], gain
+    basis.distinct = distinct
+    _tabulate_powers(table)
+    rewind(&job.arena, mark)
+    return OK
 
 
 cdef Status anchor_on_sample(Table* table, Job* job) noexcept nogil:
@@ -116,7 +156,7 @@ cdef Status anchor_on_sample(Table* table, Job* job) noexcept nogil:
     if job.arena.failed:
         return NO_MEMORY
     for i in range(count):
-        weights[i] = _weight_if_kept(table, step // 2 + i * step)
+        weights[i] = weight_if_kept(table, step // 2 + i * step)
     for b in range(table.block_count):
         block = table.blocks + b
         for c in range(block.columns):
@@ -275,49 +315,3 @@ cdef void coefficient_errors(const Table* table, double* errors) noexcept nogil:
         if i >= table.intercept:
             unit = unit * basis.scale[0] if table.polynomial else basis.scale[i - table.intercept]
         errors[i] *= unit
-
-
-cdef double rank_tolerance(Py_ssize_t n) noexcept nogil:
-    """Singular values below this share of the largest are rounding error of the reduction.
-
-    Exactly dependent columns leave a few eps, for any number of rows, while a matrix of
-    condition 1e14 (45 eps) must keep its rank.
-    """
-    return (8 + sqrt(<double>n)) * DBL_EPSILON
-
-
-cdef inline double _noise(double precision, double offset) noexcept nogil:
-    # The cap keeps exact data with a huge offset, such as timestamps, from counting as noise.
-    return 2 * min(precision * offset, sqrt(precision))
-
-
-cdef double column_noise(const Table* table, Py_ssize_t column, double offset) noexcept nogil:
-    """How much of a centred predictor may be the rounding of the input itself.
-
-    `offset` is the column's length over its centred length.
-    """
-    cdef const Block* block = table.blocks
-    if table.prepared:
-        return _noise(table.precision, offset)
-    while column >= block.columns:
-        column -= block.columns
-        block += 1
-    return _noise(FLT_EPSILON if block.dtype == FLOAT32 else table.precision, offset)
-
-
-cdef bint has_single_precision(const Table* table) noexcept nogil:
-    """Whether a column of the design is float32. A polynomial's columns are our own."""
-    cdef Py_ssize_t b = 0, column = 0
-    while column < table.predictors and not table.polynomial:
-        if table.blocks[b].dtype == FLOAT32:
-            return True
-        column += table.blocks[b].columns
-        b += 1
-    return False
-
-
-cdef double largest_noise(const Table* table) noexcept nogil:
-    """A bound on `column_noise` and on the tolerance times the largest singular value."""
-    cdef double precision = FLT_EPSILON if has_single_precision(table) else table.precision
-    return max(_noise(precision, INFINITY if table.intercept and not table.polynomial else 1),
-               rank_tolerance(table.n) * sqrt(<double>table.n))

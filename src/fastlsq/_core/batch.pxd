@@ -20,6 +20,10 @@ cdef struct Batch:
     const Py_ssize_t* ends
     const Py_ssize_t* order  # the members from the fewest rows to the most; NULL if they are so
 
+cdef Status solve_rows(const Batch* batch, Py_ssize_t member, Py_ssize_t start, Py_ssize_t rows,
+                       Job* job) noexcept nogil
+cdef Status narrow_to_rows(const Batch* batch, Py_ssize_t member, Py_ssize_t start, Py_ssize_t rows,
+                           Table* table, Block* clusters, Job* job) noexcept nogil
 cdef Status solve_member(const Batch* batch, Py_ssize_t member, Job* job) noexcept nogil
 cdef Status solve_batch(const Batch* batch, Job* job) noexcept nogil
 cdef Py_ssize_t batch_workspace(const Table* table) noexcept nogil

@@ -68,17 +68,16 @@ cdef inline double _work(const Batch* batch, Py_ssize_t rows) noexcept nogil:
     return rows * width * (n / 2 + 8) + 2 * n * n * min(n, rows) + 100
 
 
-cdef Status solve_member(const Batch* batch, Py_ssize_t member, Job* job) noexcept nogil:
-    cdef Arena mark = job.arena
-    cdef Solver solver
-    cdef Block clusters = batch.clusters
-    cdef Table* table = &solver.table
-    cdef Py_ssize_t b, column = 0, skipped = _start(batch, member)
+cdef Status narrow_to_rows(const Batch* batch, Py_ssize_t member, Py_ssize_t start, Py_ssize_t rows,
+                           Table* table, Block* clusters, Job* job) noexcept nogil:
+    """Point a table, and the clusters, at some rows of a member."""
+    cdef Py_ssize_t b, column = 0, skipped = start
+    clusters[0] = batch.clusters
     table[0] = batch.table
     cdef Block* blocks = <Block*>take(&job.arena, table.block_count * sizeof(Block) // 8)
     if job.arena.failed:
         return NO_MEMORY
-    table.rows = _rows(batch, member)
+    table.rows = rows
     if table.index != NULL:
         table.index += skipped
         skipped = 0
@@ -92,8 +91,23 @@ cdef Status solve_member(const Batch* batch, Py_ssize_t member, Job* job) noexce
         table.weights.data += skipped * table.weights.row_stride + _offset(batch, member, WEIGHTS)
     if clusters.data != NULL:
         clusters.data += skipped * clusters.row_stride
+    return OK
+
+
+cdef Status solve_member(const Batch* batch, Py_ssize_t member, Job* job) noexcept nogil:
+    return solve_rows(batch, member, _start(batch, member), _rows(batch, member), job)
+
+
+cdef Status solve_rows(const Batch* batch, Py_ssize_t member, Py_ssize_t start, Py_ssize_t rows,
+                       Job* job) noexcept nogil:
+    """By the dense ladder."""
+    cdef Arena mark = job.arena
+    cdef Solver solver
+    cdef Block clusters
     solver.options, solver.job = batch.options, job
-    cdef Status status = solve(&solver)
+    cdef Status status = narrow_to_rows(batch, member, start, rows, &solver.table, &clusters, job)
+    if status == OK:
+        status = solve(&solver)
     if status == OK:
         status = record(&solver, batch.covariance, &clusters, batch.results, member)
     rewind(&job.arena, mark)

@@ -1,20 +1,20 @@
 """One local fit by Givens rotations, for a query whose sums the guard rejected.
 
-This is where a poor window falls back to a lower degree, and where Gaussian weights that span
-hundreds of digits are all heard. Sites are taken in shells of growing distance until the next
+This is where a poor window loses the terms that it cannot support, and where Gaussian weights that
+span hundreds of digits are all heard. Sites are taken in shells of growing distance until the next
 could not matter. A node whose own points are well spread enters as the few rows of its triangle,
 so that a window of tight clusters does not cost its number of points.
 """
 
-from libc.math cimport INFINITY, NAN, exp, fabs, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, log, sqrt
 from libc.string cimport memset
 
 from fastlsq._core.lapack cimport Matrix, at, view
 from fastlsq._core.rotations cimport rotate_in
 from fastlsq._kernels.geometry cimport expand_terms, slope_at, term_degree
 from fastlsq._kernels.sites cimport (
-    Points, Series, Tree, count_terms, nearest_site, node_box, node_end, node_proxies, node_start,
-    proxy_points,
+    Points, Series, Tree, count_terms, gives_up, nearest_site, node_box, node_end, node_proxies,
+    node_start, proxy_points,
 )
 from fastlsq._kernels.small cimport back_substitute, cholesky, dot, forward_substitute
 from fastlsq._kernels.window cimport EDGE, GAUSSIAN, kernel_weight, too_coarse
@@ -35,7 +35,7 @@ cdef struct Window:
     const Smoothing* smoothing
     Py_ssize_t dimensions
     Py_ssize_t terms
-    Py_ssize_t left_out  # a site, or -1
+    Py_ssize_t sites  # that have been added, with several predictors
     const double* anchor
     double* metric
     double* gap
@@ -46,7 +46,10 @@ cdef struct Window:
     double bend
     double inner  # the shell being added is (inner, outer]
     double outer
-    double closed  # the total of the gaps that have been closed up
+    # The Gaussian's weight is exp(-depth / 2) at `start`. It is taken from there, since a narrow
+    # kernel's squares are too large to keep the digits of their differences.
+    double start
+    double depth
     bint flat  # every site of the shell weighs the same
     double best  # of `_find_next`
     Py_ssize_t best_site
@@ -113,8 +116,7 @@ cdef void _find_next(Window* window, int level, Py_ssize_t index) noexcept nogil
         return
     for site in range(node_start(0, index), node_end(tree, 0, index)):
         square = _site_square(window, site)
-        if (window.outer < square < window.best and window.smoothing.series.weights[site] > 0
-                and site != window.left_out):
+        if window.outer < square < window.best and window.smoothing.series.weights[site] > 0:
             window.best, window.best_site = square, site
 
 
@@ -128,7 +130,7 @@ cdef inline double _root_weight(const Window* window, double square) noexcept no
     if window.flat:
         return 1
     if window.smoothing.kernel == GAUSSIAN:
-        return exp(-0.25 * (square - window.closed))
+        return exp(-0.25 * (window.depth + (square - window.start)))
     square = max(square + window.base, 0)
     return sqrt(kernel_weight(window.smoothing.kernel, square, sqrt(square)))
 
@@ -147,7 +149,7 @@ cdef inline void _add_row(Window* window, Matrix triangle, double factor,
 cdef void _add_site(Window* window, Py_ssize_t site) noexcept nogil:
     cdef const Series* series = window.smoothing.series
     cdef double square = _site_square(window, site)
-    if not window.inner < square <= window.outer or site == window.left_out:
+    if not window.inner < square <= window.outer:
         return
     cdef double kernel = _root_weight(window, square), root = kernel * sqrt(series.weights[site])
     if root > 0:
@@ -156,6 +158,7 @@ cdef void _add_site(Window* window, Py_ssize_t site) noexcept nogil:
             _add_row(window, window.spread, root * kernel, 0)
         if window.dimensions > 1:
             _add_row(window, window.shape, 1, 0)
+            window.sites += 1
 
 
 cdef bint _add_proxies(Window* window, const Points* proxies, Matrix triangle,
@@ -209,10 +212,9 @@ cdef void _add_shell(Window* window, int level, Py_ssize_t index) noexcept nogil
     cdef double near, far, low
     cdef Points proxies
     if (not _node_squares(window, level, index, &near, &far) or far <= window.inner
-            or near > window.outer):
+            or near > window.outer or gives_up(smoothing, window.terms)):
         return
-    if (smoothing.series.proxies != NULL and window.inner < near and far <= window.outer
-            and not start <= window.left_out < end):
+    if smoothing.series.proxies != NULL and window.inner < near and far <= window.outer:
         proxies = proxy_points(smoothing.series, node_proxies(tree, smoothing.series, level, index))
         low = (proxies.origin - window.anchor[0]) * window.metric[0]
         if (too_coarse(smoothing.kernel, low, low + proxies.stretch * window.metric[0],
@@ -229,15 +231,64 @@ cdef void _add_shell(Window* window, int level, Py_ssize_t index) noexcept nogil
         _add_site(window, site)
 
 
-cdef int _supported_degree(const Window* window) noexcept nogil:
-    """With one predictor, too few sites leave a pivot exactly zero."""
-    cdef Py_ssize_t a
-    cdef double* column
+cdef inline double _column_length(Matrix triangle, Py_ssize_t a) noexcept nogil:
+    return sqrt(dot(at(triangle, 0, a), at(triangle, 0, a), a + 1))
+
+
+cdef inline bint _is_dependent(const Window* window, Py_ssize_t a) noexcept nogil:
+    """On the terms before it. With one predictor, too few sites leave a pivot exactly zero."""
+    if window.dimensions == 1:
+        return at(window.fit, a, a)[0] == 0
+    return not at(window.shape, a, a)[0] > FLAT * _column_length(window.shape, a)
+
+
+cdef void _pin(Window* window, Py_ssize_t a, double* null) noexcept nogil:
+    """Add the equation that a dependent term's null direction has no part in the fit.
+
+    Only terms of its own degree count, so the result depends on neither the anchor nor the
+    directions of the axes. The equation can be met exactly, so its weight does not matter.
+    """
+    cdef Py_ssize_t b, d = window.dimensions
+    cdef Matrix triangle
+    cdef double weight
+    for b in range(a):
+        null[b], window.row[b] = -at(window.shape, b, a)[0], 1 / at(window.shape, b, b)[0]
+    back_substitute(window.shape.data, a, window.shape.ld, window.row, null)
+    null[a] = 1
+    for b in range(d):  # in the Hessian's norm a square counts twice as much as a product
+        if count_terms(d, 1) + b * (b + 3) // 2 <= a:
+            null[count_terms(d, 1) + b * (b + 3) // 2] *= 2
+    for b in range(2):
+        triangle = window.fit if b else window.shape
+        weight = _column_length(triangle, a) or triangle.data[0]
+        memset(window.row, 0, triangle.columns * sizeof(double))
+        _copy_scaled(null, count_terms(d, term_degree(a, d) - 1), a + 1, weight, window.row)
+        rotate_in(triangle, window.row, 1)
+
+
+cdef inline void _copy_scaled(const double* values, Py_ssize_t first, Py_ssize_t last,
+                              double length, double* out) noexcept nogil:
+    cdef double factor = length / sqrt(dot(values + first, values + first, last - first))
+    cdef Py_ssize_t i
+    for i in range(first, last):
+        out[i] = values[i] * factor
+
+
+cdef int _supported_degree(Window* window, double* scratch) noexcept nogil:
+    """Pin the terms that the predictors make dependent. If only too few sites do, drop a degree."""
+    cdef Py_ssize_t a, d = window.dimensions, rank = 1
+    cdef bint dependent = False
+    cdef int degree
     for a in range(1, window.terms):
-        column = at(window.shape, 0, a)
+        degree = term_degree(a, d)
+        if d > 1 and _is_dependent(window, a):
+            dependent |= _column_length(window.shape, a) > 0  # a constant predictor is no fault
+            _pin(window, a, scratch)
+        else:
+            rank += 1
         if at(window.fit, a, a)[0] == 0 or (
-                window.dimensions > 1 and not column[a] > FLAT * sqrt(dot(column, column, a + 1))):
-            return term_degree(a, window.dimensions) - 1
+                a + 1 == count_terms(d, degree) and dependent and window.sites <= rank):
+            return degree - 1
     return window.smoothing.degree
 
 
@@ -247,9 +298,10 @@ cdef bint _next_shell_matters(const Window* window) noexcept nogil:
     cdef double[3] size = [root, root * extent, root * extent * extent]
     cdef Py_ssize_t a
     for a in range(window.terms):
-        if size[term_degree(a, window.dimensions)] > sqrt(NEGLIGIBLE) * at(window.fit, a, a)[0]:
+        if (size[term_degree(a, window.dimensions)] > sqrt(NEGLIGIBLE) * at(window.fit, a, a)[0]
+                or _is_dependent(window, a)):
             return True
-    return _supported_degree(window) < window.smoothing.degree
+    return False
 
 
 cdef void _anchor_at(Window* window, Py_ssize_t query, Py_ssize_t site) noexcept nogil:
@@ -272,12 +324,12 @@ cdef bint _reduce_window(Window* window, Py_ssize_t query) noexcept nogil:
     for k in range(window.dimensions):
         window.metric[k] = smoothing.tree.metric[k] / (radius if radius > 0 else 1)
     _anchor_at(window, query, site)
-    if smoothing.series.weights[site] == 0 or site == window.left_out:
+    if smoothing.series.weights[site] == 0:
         if not _has_next(window):
             return False
         site = window.best_site
         _anchor_at(window, query, site)
-    window.closed = 0
+    window.start, window.depth, window.sites = 0, 0, 0
     window.flat = radius == 0 or (compact and not window.base < 1 - 2 * EDGE)
     if window.flat and smoothing.series.refitted and (radius > 0 or window.base > 0):
         return False
@@ -286,23 +338,23 @@ cdef bint _reduce_window(Window* window, Py_ssize_t query) noexcept nogil:
     window.outer = tie if window.flat else 1 - window.base if compact else SHELL
     _add_shell(window, smoothing.tree.top, 0)
     while not (compact or window.flat) and _has_next(window):
-        window.closed += max(window.best - window.outer - WIDEST_GAP, 0)
-        if window.best - window.closed > DEEPEST or not _next_shell_matters(window):
+        # The far terms' growth must not make up for the weight that closing a gap gives back.
+        window.depth += min(window.best - window.start,
+                            SHELL + WIDEST_GAP + 4 * log(window.best / window.outer))
+        window.start = window.best
+        if window.depth > DEEPEST or not _next_shell_matters(window):
             break
         window.inner, window.outer = window.outer, window.best + SHELL
         _add_shell(window, smoothing.tree.top, 0)
     return True
 
 
-cdef void fit_carefully(const Smoothing* smoothing, Py_ssize_t query, bint leave_out,
-                        double* workspace) noexcept nogil:
-    """With `leave_out`, the query's nearest site takes no part."""
+cdef void fit_carefully(const Smoothing* smoothing, Py_ssize_t query, double* workspace) noexcept nogil:
     cdef Py_ssize_t a, b, d = smoothing.tree.dimensions, p = count_terms(d, smoothing.degree)
     cdef Window window
     memset(workspace, 0, careful_workspace(smoothing) * sizeof(double))
     window.smoothing = smoothing
     window.dimensions, window.terms = d, p
-    window.left_out = nearest_site(smoothing, query) if leave_out else -1
     window.fit = view(workspace, p, p + 1, p)
     window.spread = view(workspace + p * (p + 1), p, p, p)
     window.shape = view(window.spread.data + p * p, p, p, p)
@@ -323,7 +375,7 @@ cdef void fit_carefully(const Smoothing* smoothing, Py_ssize_t query, bint leave
         memset(workspace, 0, (window.metric - workspace) * sizeof(double))
         _reduce_window(&window, query)
 
-    cdef int degree = _supported_degree(&window)
+    cdef int degree = _supported_degree(&window, inverse_pivot)
     cdef Py_ssize_t terms = count_terms(d, degree)
     for a in range(terms):
         inverse_pivot[a] = 1 / at(window.fit, a, a)[0]

@@ -12,6 +12,6 @@ cdef struct Echelon:
     double perturbation  # how far zeroing the noise in `links` moved E, times the amplification
 
 cdef Status to_echelon(Matrix system, Py_ssize_t* order, Matrix right, double noise, Echelon* form,
-                       Arena* arena) noexcept nogil
+                       double* null, Arena* arena) noexcept nogil
 cdef Status minimum_norm(Echelon* form, const double* units, Matrix out,
                          Arena* arena) noexcept nogil

@@ -21,10 +21,11 @@ cdef double HARMLESS_PERTURBATION = 1e-3
 
 
 cdef Status to_echelon(Matrix system, Py_ssize_t* order, Matrix right, double noise, Echelon* form,
-                       Arena* arena) noexcept nogil:
+                       double* null, Arena* arena) noexcept nogil:
     """Reduce the R of a pivoted QR and `right` in place, zeroing links that `noise` could explain.
 
-    The amplification is meaningful when `right` is the identity.
+    The amplification is meaningful when `right` is the identity. Unless `null` is NULL it holds
+    values for the free unknowns, and is completed to a null vector.
     """
     cdef Py_ssize_t i, j, rank = system.rows
     cdef Matrix basic = part(system, 0, 0, rank, rank)
@@ -40,6 +41,12 @@ cdef Status to_echelon(Matrix system, Py_ssize_t* order, Matrix right, double no
         length[i] = sqrt(dot(at(basic, 0, i), at(basic, 0, i), i + 1))
     solve_upper(b"N", basic, form.links)
     solve_upper(b"N", basic, right)
+    if null != NULL:
+        for i in range(rank):
+            null[order[i]] = 0
+        for j in range(form.links.columns):
+            for i in range(rank):
+                null[order[i]] -= at(form.links, i, j)[0] * null[order[rank + j]]
     form.amplification = sqrt(row_squares(right.data, rank, right.columns, right.ld, False, reach))
     form.perturbation = 0
     for i in range(rank):

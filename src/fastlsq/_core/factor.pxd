@@ -15,6 +15,7 @@ cdef struct Factor:
     double cond
     double contraction  # what a refinement pass is expected to leave of the error
     double* identified  # per coefficient, 0 if the data cannot identify it; NULL at full rank
+    double* null  # in the working basis, as in `rounding.pxd`; set along with `identified`
     double* scratch  # 3 n, for the calls that build the factor
     Method method
 

@@ -17,13 +17,13 @@ from libc.string cimport memcpy
 
 from fastlsq._core.arena cimport take, take_zeros
 from fastlsq._core.basis cimport (
-    Survey, anchor_on_sample, rescale, start_basis, survey, to_coefficients,
+    Survey, anchor_on_sample, choose_nodes, rescale, start_basis, survey, to_coefficients,
 )
 from fastlsq._core.factor cimport (
     expand, factor_gram, factor_triangle, new_factor, project, scale_columns,
 )
 from fastlsq._core.lapack cimport at, part, view
-from fastlsq._core.rank cimport certainly_full_rank, settle_rank
+from fastlsq._core.rank cimport certainly_full_rank, column_offset, settle_rank
 from fastlsq._core.reduce cimport (
     new_reduction, reduce_by_reflections, reduce_by_rotations, reduce_to_gram,
 )
@@ -32,6 +32,7 @@ from fastlsq._core.status cimport (
     AUTO, CHOLESKY, DEFICIENT, ILL_CONDITIONED, NO_MEMORY, OK, OVERFLOW, QR, SVD,
 )
 from fastlsq._core.wide cimport load_wide, solve_by_row_gram, solve_wide_ridge, sort_rows
+from fastlsq._kernels.rounding cimport STIFF_WEIGHT_RATIO
 from fastlsq._kernels.small cimport (
     LARGEST_SQUARE, REFINABLE_INFLATION, ROUNDING, SMALLEST_SQUARE, STIFF_INFLATION, dot,
 )
@@ -50,8 +51,8 @@ cdef enum:
 
 # A shift is poor when the mean is this share of a column's square: centring would lose a digit.
 cdef double OFF_CENTRE = 0.9
-# Weights closer together than this cannot be what made a triangle look singular.
-cdef double STIFF_WEIGHT_RATIO = 1e8
+# Beyond this trace Chebyshev's polynomials do not suit the rows.
+cdef double CHEBYSHEV_INFLATION = 1e8
 
 
 cdef Status _run(Solver* solver, Route route) noexcept nogil:
@@ -159,25 +160,26 @@ cdef Status _triangularise(Solver* solver, Route route) noexcept nogil:
     return factor_triangle(&solver.factor, _triangle(solver), &solver.job.arena)
 
 
-cdef Status _mend_stiffness(Solver* solver) noexcept nogil:
-    """If only the weights make the triangle look singular, redo it with rotations.
-
-    Rank is then judged on the rows without their weights, and `refinable` is cleared.
-    """
+cdef Status _judge_without_weights(Solver* solver) noexcept nogil:
+    """Weights never lower the rank. If they may be why it is in doubt, judge it without them."""
+    cdef Table* table = &solver.table
     cdef Survey ranges
-    cdef Py_ssize_t weights = solver.table.predictors + solver.table.targets
-    cdef Status status = survey(&solver.table, &ranges, solver.job)
-    if status != OK or not ranges.high[weights] > STIFF_WEIGHT_RATIO * ranges.low[weights]:
+    cdef Py_ssize_t j, weights = table.predictors + table.targets
+    cdef double ratio = STIFF_WEIGHT_RATIO if solver.factor.trace > STIFF_INFLATION else 4
+    cdef double* offsets = take(&solver.job.arena, table.predictors)
+    cdef Status status = survey(table, &ranges, solver.job)
+    if status != OK or not ranges.high[weights] > ratio * ranges.low[weights]:
         return status
-    solver.table.equal_weights = True
+    table.equal_weights = True
     status = _triangularise(solver, REFLECTIONS)
-    solver.table.equal_weights = False
-    if status != OK:
-        return status
-    cdef bint stiff = certainly_full_rank(solver)
-    status = _triangularise(solver, ROTATIONS if stiff else REFLECTIONS)
-    solver.refinable = not (stiff and solver.factor.trace < INFINITY)
-    return status
+    table.equal_weights = False
+    if status == OK and not certainly_full_rank(solver):
+        for j in range(table.predictors * (not table.polynomial)):
+            offsets[j] = column_offset(solver, solver.reduction.matrix, j)
+        solver.offsets = offsets
+        status = settle_rank(solver, solver.reduction.matrix)
+    solver.full_rank = solver.rank == table.n
+    return _triangularise(solver, REFLECTIONS) if status == OK else status
 
 
 cdef Status _by_triangle(Solver* solver) noexcept nogil:
@@ -185,11 +187,14 @@ cdef Status _by_triangle(Solver* solver) noexcept nogil:
     cdef Status status = _triangularise(solver, REFLECTIONS)
     if status != OK or solver.kept == 0:
         return status
-    if (solver.factor.trace > STIFF_INFLATION and table.weights.data != NULL
-            and solver.options.rcond < 0):
-        status = _mend_stiffness(solver)
-    if status == OK and solver.refinable and (
-            solver.options.method == SVD or not certainly_full_rank(solver)):
+    if table.weights.data != NULL and solver.options.rcond < 0 and (
+            solver.factor.trace > STIFF_INFLATION or not certainly_full_rank(solver)):
+        status = _judge_without_weights(solver)
+    if status == OK and solver.full_rank and solver.factor.trace > STIFF_INFLATION:
+        status = _triangularise(solver, ROTATIONS)
+        solver.refinable = solver.factor.trace == INFINITY
+    if status == OK and (not certainly_full_rank(solver)
+                         or (solver.options.method == SVD and not solver.full_rank)):
         status = settle_rank(solver, solver.reduction.matrix)
     if status != OK:
         return status
@@ -200,6 +205,20 @@ cdef Status _by_triangle(Solver* solver) noexcept nogil:
                solver.z)
     memcpy(solver.rss, solver.reduction.tails, table.targets * sizeof(double))
     return polish(solver, ORTHOGONAL if solver.rank == table.n else TRUNCATED)
+
+
+cdef Status _mend_polynomial(Solver* solver) noexcept nogil:
+    """Find a better basis, and solve in it. ILL_CONDITIONED leaves that to QR."""
+    cdef Status status = OK
+    cdef bint unsuited = not (solver.factor.trace <= CHEBYSHEV_INFLATION
+                              and certainly_full_rank(solver))
+    if not solver.rescaled:  # the sample may have missed the ends of the range
+        solver.rescaled = True
+        status = rescale(&solver.table, 0, solver.job)
+    if status == OK and unsuited:
+        status = choose_nodes(&solver.table, solver.job)
+        return _by_gram(solver) if status == OK else status
+    return ILL_CONDITIONED if status == OK else status
 
 
 cdef Status _tall(Solver* solver) noexcept nogil:
@@ -215,10 +234,9 @@ cdef Status _tall(Solver* solver) noexcept nogil:
         status = _by_gram(solver)
         if status != ILL_CONDITIONED or solver.options.method == CHOLESKY:
             return status
-        if solver.table.polynomial and not solver.rescaled and not solver.table.prepared:
-            solver.rescaled = True  # the sample may have missed the ends of the range
-            status = rescale(&solver.table, 0, solver.job)
-            if status != OK:
+        if table.polynomial and not table.prepared:
+            status = _mend_polynomial(solver)
+            if status != ILL_CONDITIONED:
                 return status
     return _by_triangle(solver)
 
@@ -271,6 +289,7 @@ cdef Status _start(Solver* solver, bint by_rows) noexcept nogil:
     solver.size = solver.tss + k
     solver.rescaled = False
     solver.refinable = True
+    solver.full_rank, solver.offsets = solver.options.full_rank, NULL
     solver.rank = n
     return OK if solver.table.prepared else start_basis(&solver.table, solver.job)
 
@@ -283,18 +302,18 @@ cdef Status _start_afresh(Solver* solver) noexcept nogil:
     return new_factor(&solver.factor, table.n, &solver.job.arena) if status == OK else status
 
 
-cdef Status triangulate(Solver* solver) noexcept nogil:
-    """Only reduce the rows to [R Q'b], in a sound basis.
+cdef Status triangulate(Solver* solver, bint stiff) noexcept nogil:
+    """Only reduce the rows to [R Q'b], in a sound basis; if they are `stiff`, by rotations.
 
-    Fewer rows than columns have only an intercept eliminated, and no `tails`.
+    Otherwise, fewer rows than columns have only an intercept eliminated, and no `tails`.
     """
     cdef Status status = _start_afresh(solver)
-    if status == OK and is_wide(&solver.table):
+    if status == OK and is_wide(&solver.table) and not stiff:
         solver.reduction.tails = NULL
         return _reduce(solver, ROWS)
     if status == OK:
         status = new_reduction(&solver.table, &solver.reduction, solver.job)
-    return _reduce(solver, REFLECTIONS) if status == OK else status
+    return _reduce(solver, ROTATIONS if stiff else REFLECTIONS) if status == OK else status
 
 
 cdef Status solve(Solver* solver) noexcept nogil:

@@ -1,23 +1,34 @@
 """The dense ladder as one of many fits: what it asks of the lanes, and how it writes its result."""
 
 from libc.math cimport NAN, ilogb
+from libc.string cimport memcpy
 
-from fastlsq._core.basis cimport largest_noise
 from fastlsq._core.ladder cimport working_root, write_solution
 from fastlsq._core.lapack cimport Matrix, at, view
+from fastlsq._core.precision cimport coarsest_precision, uncentred_noise
 from fastlsq._core.sandwich cimport CLASSICAL, sum_meat
 from fastlsq._core.status cimport AUTO, CHOLESKY, OK, QR
 from fastlsq._kernels.small cimport STIFF_INFLATION
 from fastlsq._kernels.table cimport stored_columns
 
+# Lanes cannot refine, sort their rows or change a polynomial's basis. They leave to the ladder what
+# would gain from that: traces beyond these.
+cdef double POLYNOMIAL_INFLATION = 1e6
+cdef double REGRESSION_INFLATION = 1e15
+
 
 cdef Demands lane_demands(const Table* table, const Options* options) noexcept nogil:
     cdef Demands demands
-    cdef double noise = largest_noise(table)
+    cdef double noise = uncentred_noise(table)
     demands.by_gram = options.method == AUTO or options.method == CHOLESKY
     demands.by_triangle = options.method == AUTO or options.method == QR
     demands.allow_zero_columns = options.method == AUTO and not table.polynomial
     demands.trace_limit = min(1 / (noise * noise), STIFF_INFLATION)
+    if table.polynomial:
+        demands.trace_limit = POLYNOMIAL_INFLATION
+    elif table.intercept or table.weights.data != NULL:
+        demands.trace_limit = min(demands.trace_limit, REGRESSION_INFLATION)
+    demands.precision = coarsest_precision(table)
     demands.rcond = options.rcond
     demands.gram_limit = options.gram_limit
     return demands
@@ -48,6 +59,9 @@ cdef void _record_working_basis(const Solver* solver, Results* results,
         results.shift[fit * p + j] = table.basis.shift[j]
     if results.stretch != NULL:
         results.stretch[fit] = table.basis.stretch
+    if table.basis.distinct:
+        memcpy(results.nodes + 2 * fit * n, table.basis.nodes, 2 * n * sizeof(double))
+        results.has_nodes = True
 
 
 cdef Status record(const Solver* solver, Covariance covariance, const Block* clusters,
@@ -78,6 +92,8 @@ cdef Status record(const Solver* solver, Covariance covariance, const Block* clu
         for j in range(n):
             results.unidentified[fit * n + j] = (solver.factor.identified == NULL
                                                  or not solver.factor.identified[j])
+        if results.null != NULL and solver.factor.identified != NULL:
+            memcpy(results.null + fit * n, solver.factor.null, n * sizeof(double))
     if results.inner != NULL:
         _record_working_basis(solver, results, fit)
     if results.root == NULL or solver.factor.root.data == NULL or solver.kept == 0:
@@ -87,8 +103,8 @@ cdef Status record(const Solver* solver, Covariance covariance, const Block* clu
     cdef double count = 0
     working_root(solver, root)
     if status == OK and covariance > CLASSICAL:
-        status = sum_meat(solver, covariance, clusters, root, columns,
-                          results.meat + fit * k * columns * columns, &count)
+        status = sum_meat(table, solver.z, root, covariance, clusters, columns,
+                          results.meat + fit * k * columns * columns, &count, solver.job)
         if results.clusters != NULL:
-            results.clusters[fit] = <Py_ssize_t>count
+            results.clusters[fit] = count
     return status

@@ -2,5 +2,10 @@ from fastlsq._core.batch cimport Batch
 from fastlsq._core.pool cimport Job
 from fastlsq._core.status cimport Status
 
-cdef Status solve_rolling(const Batch* batch, Py_ssize_t window, Py_ssize_t least_rows,
-                          double log_decay, Job* job) noexcept nogil
+cdef struct Rolling:
+    Py_ssize_t window  # in rows; all of them to expand
+    Py_ssize_t least_rows  # usable ones, for a window to have a fit
+    Py_ssize_t first_ready  # no earlier row has a fit
+    double log_decay  # per row; 0 or negative
+
+cdef Status solve_rolling(const Batch* batch, Rolling rolling, Job* job) noexcept nogil

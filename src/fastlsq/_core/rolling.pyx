@@ -1,23 +1,34 @@
-"""Drive the rolling kernel: cut the series, build its tree, and redo the hard windows."""
+"""Drive the rolling kernel: cut the series, build its tree, and redo the hard windows.
 
-from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport sqrt
+Decay is not a variance, so under it even the classical covariance is a sandwich. With P the root of
+a fit and S the triangle of its rows under the squared decay, the middle is (S P)'(S P). So a second
+run at twice the rate gives it, at a cost per row that is still free of the half-life.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport log, sqrt
+from libc.string cimport memcpy, memset
 
 from fastlsq._core.arena cimport arena_on, rewind, take
-from fastlsq._core.basis cimport Survey, has_single_precision, start_basis, survey
-from fastlsq._core.batch cimport solve_member
+from fastlsq._core.basis cimport Survey, start_basis, survey
+from fastlsq._core.batch cimport narrow_to_rows, solve_rows
 from fastlsq._core.ladder cimport solve
+from fastlsq._core.lapack cimport Matrix, at, multiply, view
 from fastlsq._core.pool cimport WORK_PER_TASK, job_on, run_tasks, should_stop, workers_for
+from fastlsq._core.precision cimport find_precisions
 from fastlsq._core.record cimport lane_demands, record
+from fastlsq._core.sandwich cimport CLASSICAL, NO_COVARIANCE, sum_meat
 from fastlsq._core.solver cimport Solver
 from fastlsq._core.status cimport NO_MEMORY, OK, OUT_OF_RANGE
 from fastlsq._kernels.lanes cimport Demands
+from fastlsq._kernels.results cimport Results
+from fastlsq._kernels.rounding cimport STIFF_WEIGHT_RATIO
 from fastlsq._kernels.small cimport LARGEST_SQUARE, dot
 from fastlsq._kernels.stacks cimport lane_count
 from fastlsq._kernels.table cimport Block, Table, block_of, prepare_table, stored_columns
 from fastlsq._kernels.vec cimport MAX_LANES, round_up
 from fastlsq._kernels.windows cimport (
-    HardWindow, Windows, fit_windows, summarise, summary_size, windows_workspace,
+    FORGOTTEN, HardWindow, Windows, fit_windows, summarise, summary_size, windows_workspace,
 )
 
 cdef enum:
@@ -26,7 +37,9 @@ cdef enum:
     LADDER_DOUBLES = 1 << 14
 
 # Up to 256 rows enter a summary in sequence, which leaves about this much rounding error.
-cdef double SUMMARY_PRECISION = 16 * DBL_EPSILON
+cdef double SUMMARY_ROUNDING = 32 * DBL_EPSILON
+# A robust covariance reads a window's rows until their squared decay is below this.
+cdef double FAINTEST = 1e-14
 
 cdef struct Run:
     const Batch* batch
@@ -39,40 +52,93 @@ cdef struct Run:
     double* workspace
     Py_ssize_t stride
     bint underflows
+    bint ranked  # the results hold each window's rank under even weights
     Status failure
 
 
-cdef Status _solve_from_rows(const Run* run, Py_ssize_t row, Job* job) noexcept nogil:
-    """For a window whose summary is out of range. The ladder can scale it."""
-    if run.windows.log_decay or not run.windows.window:
-        return OUT_OF_RANGE
-    cdef Batch one = run.batch[0]
-    cdef Py_ssize_t start = max(row + 1 - run.windows.window, 0), end = row + 1
-    one.starts, one.ends = &start - row, &end - row
-    return solve_member(&one, row, job)
+cdef Status _solve_hard(const Run* run, const HardWindow* hard, Job* job) noexcept nogil:
+    cdef Results* results = run.batch.results
+    cdef Py_ssize_t start, n = run.table.n
+    cdef Block block = block_of(hard.matrix, n + 1, 1, n + 1)
+    cdef Solver solver
+    if run.underflows or not (dot(hard.matrix, hard.matrix, (n + 1) * (n + 1))
+                              < LARGEST_SQUARE * LARGEST_SQUARE):
+        if run.windows.log_decay or not run.windows.window:
+            return OUT_OF_RANGE
+        start = max(hard.row + 1 - run.windows.window, 0)  # the ladder can scale the rows
+        return solve_rows(run.batch, hard.row, start, hard.row + 1 - start, job)
+    solver.table, solver.options, solver.job = run.table, run.batch.options, job
+    solver.table.basis.shift = hard.shift
+    solver.options.full_rank = run.ranked and results.rank[hard.row] == n
+    if run.ranked and results.root != NULL:
+        memset(results.root + hard.row * n * n, 0, n * n * sizeof(double))
+    prepare_table(&solver.table, &block, n + 1, run.table.precisions)
+    cdef Status status = solve(&solver)
+    solver.kept, solver.log_weights = hard.kept, hard.log_weights
+    return record(&solver, NO_COVARIANCE, NULL, results, hard.row) if status == OK else status
+
+
+cdef Status _decayed_meat(const Run* run, const HardWindow* squared, Job* job) noexcept nogil:
+    """The middle of a fit's covariance, given its window under the squared decay."""
+    cdef Results* results = run.batch.results
+    cdef Py_ssize_t i, j, row = squared.row, n = run.table.n, rank = results.rank[row]
+    cdef Matrix root = view(results.root + row * n * n, n, rank, n)
+    cdef Matrix triangle = view(squared.matrix, n, n, n + 1)
+    cdef Matrix image = view(take(&job.arena, n * n), n, rank, n)
+    cdef double* meat = results.meat + row * n * n
+    cdef double value, least = 1
+    if job.arena.failed:
+        return NO_MEMORY
+    if run.table.intercept:  # to the fit's own shifts
+        for j in range(1, n):
+            at(triangle, 0, j)[0] += triangle.data[0] * (squared.shift[j - 1]
+                                                         - results.shift[row * (n - 1) + j - 1])
+    multiply(1, triangle, b"N", root, b"N", 0, image)
+    multiply(1, image, b"T", image, b"N", 0, view(meat, rank, rank, n))
+    if run.batch.covariance == CLASSICAL or rank == 0:
+        return OK
+    for i in range(rank):  # a direction that only old rows show needs a longer look back
+        least = min(least, max(meat[i * n + i], 1e-100))
+    value = (log(FAINTEST) / 2 + log(least)) / (run.windows.log_decay / 2)
+    return _robust_meat(run, row, <Py_ssize_t>min(value + 1, row + 1, run.windows.window or row + 1),
+                        root, job)
+
+
+cdef Status _robust_meat(const Run* run, Py_ssize_t row, Py_ssize_t rows, Matrix root,
+                         Job* job) noexcept nogil:
+    cdef Results* results = run.batch.results
+    cdef Py_ssize_t n = run.table.n, p = run.table.predictors
+    cdef Table table
+    cdef Block clusters
+    cdef double count = 0
+    cdef Status status = narrow_to_rows(run.batch, row, row + 1 - rows, rows, &table, &clusters, job)
+    if status == OK:
+        status = start_basis(&table, job)
+    if status != OK:
+        return status
+    table.log_decay, table.basis.identity = run.windows.log_decay / 2, False
+    cdef double* z = take(&job.arena, n)
+    if job.arena.failed:
+        return NO_MEMORY
+    memcpy(table.basis.shift, results.shift + row * p, p * sizeof(double))
+    memcpy(z, results.inner + row * n, n * sizeof(double))
+    if table.intercept:
+        table.basis.shift[p], z[0] = z[0], 0
+    status = sum_meat(&table, view(z, n, 1, n), root, run.batch.covariance, &clusters, n,
+                      results.meat + row * n * n, &count, job)
+    if results.clusters != NULL:
+        results.clusters[row] = count
+    return status
 
 
 cdef void _redo(void* context, int worker, const HardWindow* hard) noexcept nogil:
     cdef Run* run = <Run*>context
-    cdef Py_ssize_t size = run.table.n + 1
-    cdef Block block = block_of(hard.matrix, size, 1, size)
     cdef Job job = job_on(arena_on(run.workspace + (worker + 1) * run.stride - LADDER_DOUBLES,
                                    LADDER_DOUBLES * sizeof(double), True), 1, False)
-    cdef Solver solver
-    cdef Status status
     if run.failure != OK or should_stop(run.job, worker):
         return
-    if (not run.underflows
-            and dot(hard.matrix, hard.matrix, size * size) < LARGEST_SQUARE * LARGEST_SQUARE):
-        solver.table, solver.options, solver.job = run.table, run.batch.options, &job
-        solver.table.basis.shift = hard.shift
-        prepare_table(&solver.table, &block, size)
-        status = solve(&solver)
-        solver.kept, solver.log_weights = hard.kept, hard.log_weights
-        if status == OK:
-            status = record(&solver, run.batch.covariance, NULL, run.batch.results, hard.row)
-    else:
-        status = _solve_from_rows(run, hard.row, &job)
+    cdef Status status = (_decayed_meat(run, hard, &job) if run.windows.only_reduce
+                          else _solve_hard(run, hard, &job))
     rewind(&job.arena, arena_on(NULL, 0, True))
     if status != OK:
         run.failure = status
@@ -105,9 +171,20 @@ cdef Status _run_level(Run* run, int level, Py_ssize_t count) noexcept nogil:
     return run_tasks(run.job, _run_task, run, (count + run.per_task - 1) // run.per_task)
 
 
-cdef Status solve_rolling(const Batch* batch, Py_ssize_t window, Py_ssize_t least_rows,
-                          double log_decay, Job* job) noexcept nogil:
-    """Fit the window that ends at each row of the batch's table. A window of 0 expands."""
+cdef Status _run_all(Run* run) noexcept nogil:
+    """Build the tree, and then visit every window."""
+    cdef Status status = OK
+    cdef int level
+    for level in range(run.windows.levels):
+        if status == OK:
+            status = _run_level(run, level, run.windows.segments >> level)
+    if status == OK:
+        status = _run_level(run, -1, run.windows.segments)
+    return run.failure if status == OK else status
+
+
+cdef Status solve_rolling(const Batch* batch, Rolling rolling, Job* job) noexcept nogil:
+    """Fit the window that ends at each row of the batch's table."""
     cdef Run run
     cdef Windows* windows = &run.windows
     cdef Survey ranges
@@ -118,14 +195,24 @@ cdef Status solve_rolling(const Batch* batch, Py_ssize_t window, Py_ssize_t leas
         status = survey(&run.table, &ranges, job)
     if status != OK:
         return status
-    run.table.precision = FLT_EPSILON if has_single_precision(&run.table) else SUMMARY_PRECISION
+    cdef double* precisions = take(&job.arena, run.table.predictors)
+    cdef double* floors = take(&job.arena, run.table.predictors)
+    cdef Py_ssize_t j, weights = stored_columns(&run.table)
+    if job.arena.failed:
+        return NO_MEMORY
+    for j in range(run.table.predictors):
+        floors[j] = FORGOTTEN * ranges.low[weights] * max(-ranges.low[j], ranges.high[j]) ** 2
+    windows.floors = floors
+    find_precisions(&run.table, precisions)
+    run.table.precisions, run.table.rounding = precisions, SUMMARY_ROUNDING
     cdef Demands demands = lane_demands(&run.table, &batch.options)
     run.underflows = _underflows(&run.table, &ranges)
     if run.underflows:
         demands.trace_limit = 0
     windows.table, windows.demands, windows.results = &run.table, &demands, batch.results
-    windows.window = window if window < rows else 0
-    windows.least_rows, windows.log_decay = least_rows, log_decay
+    windows.window = rolling.window if rolling.window < rows else 0
+    windows.least_rows, windows.first_ready = rolling.least_rows, rolling.first_ready
+    windows.log_decay, windows.only_reduce, run.ranked = rolling.log_decay, False, False
     windows.context, windows.redo = &run, _redo
     windows.segment_rows = max(min(SEGMENT_ROWS, TAIL_DOUBLES // (MAX_LANES * size),
                                    (rows + MAX_LANES - 1) // MAX_LANES), 1)
@@ -147,10 +234,13 @@ cdef Status solve_rolling(const Batch* batch, Py_ssize_t window, Py_ssize_t leas
                          workers_for(job, windows.segments // run.per_task + 1) * run.stride)
     if job.arena.failed:
         return NO_MEMORY
-    cdef int level
-    for level in range(windows.levels):
-        if status == OK:
-            status = _run_level(&run, level, windows.segments >> level)
+    if ranges.high[weights] > STIFF_WEIGHT_RATIO * ranges.low[weights]:
+        run.table.equal_weights = True  # weights never lower the rank
+        status = _run_all(&run)
+        run.table.equal_weights, run.ranked = False, True
     if status == OK:
-        status = _run_level(&run, -1, windows.segments)
-    return run.failure if status == OK else status
+        status = _run_all(&run)
+    if status == OK and rolling.log_decay and batch.covariance != NO_COVARIANCE:
+        windows.log_decay, windows.only_reduce = 2 * rolling.log_decay, True
+        status = _run_all(&run)
+    return status

@@ -1,7 +1,7 @@
 from fastlsq._core.lapack cimport Matrix
-from fastlsq._core.solver cimport Solver
+from fastlsq._core.pool cimport Job
 from fastlsq._core.status cimport Status
-from fastlsq._kernels.table cimport Block
+from fastlsq._kernels.table cimport Block, Table
 
 cdef enum Covariance:
     NO_COVARIANCE
@@ -12,5 +12,6 @@ cdef enum Covariance:
     HC3
     CLUSTER
 
-cdef Status sum_meat(const Solver* solver, Covariance kind, const Block* clusters, Matrix root,
-                     Py_ssize_t ld, double* out, double* cluster_count) noexcept nogil
+cdef Status sum_meat(const Table* table, Matrix z, Matrix root, Covariance kind,
+                     const Block* clusters, Py_ssize_t ld, double* out, double* cluster_count,
+                     Job* job) noexcept nogil

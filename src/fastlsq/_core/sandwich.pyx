@@ -5,7 +5,7 @@ products, after dividing by a power of 1 - h or adding up each cluster. In this 
 conditioned whatever A is. The small-sample factors are left to the result.
 """
 
-from libc.math cimport NAN, sqrt
+from libc.math cimport NAN, exp, sqrt
 from libc.string cimport memset
 
 from fastlsq._core.arena cimport Arena, take, take_zeros
@@ -13,20 +13,35 @@ from fastlsq._core.lapack cimport at, view
 from fastlsq._core.status cimport NO_MEMORY
 from fastlsq._core.sweep cimport Sweep, new_sweep, run_sweep
 from fastlsq._kernels.products cimport add_products, subtract_products
-from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Table, Tile, value_at
+from fastlsq._kernels.table cimport BLOCK, WEIGHTED, Tile, value_at
 from fastlsq._kernels.vec cimport round_up
 
 # A row with less freedom than this has its own coefficient, and its residual says nothing.
 cdef double LEAST_FREEDOM = 1e-10
 
 cdef struct Meat:
-    const Solver* solver
+    const Table* table
+    Matrix z
     Covariance kind
     Matrix root
     Py_ssize_t ld
-    const Block* clusters  # codes, of which this table's lie close together
-    Py_ssize_t first_cluster
-    Matrix scores  # a column per cluster: whether it has a row, and then each target's score
+    const Block* clusters  # each row's code
+    # A hash table with a column per slot: the code plus 1, the cluster's weight, and then each
+    # target's score. Its size follows the rows, so a window does not pay for others' clusters.
+    Matrix scores
+
+cdef enum:
+    CODE
+    WEIGHT
+    SCORES
+
+
+cdef inline double* _scores_of(const Meat* meat, double code) noexcept nogil:
+    cdef Py_ssize_t mask = meat.scores.columns - 1, slot = <Py_ssize_t>code & mask
+    while at(meat.scores, CODE, slot)[0] != 0 and at(meat.scores, CODE, slot)[0] != code + 1:
+        slot = 5 * slot + 1 & mask  # this visits every slot, and leaves a run of codes at once
+    at(meat.scores, CODE, slot)[0] = code + 1
+    return at(meat.scores, 0, slot)
 
 
 cdef void _add_to_clusters(const Sweep* sweep, const Tile* tile, Py_ssize_t first,
@@ -38,45 +53,51 @@ cdef void _add_to_clusters(const Sweep* sweep, const Tile* tile, Py_ssize_t firs
     for i in range(min(tile.rows, sweep.table.rows - first)):
         if tile.weighted and tile.roots[i] == 0:
             continue
-        score = at(meat.scores, 0, <Py_ssize_t>value_at(sweep.table, meat.clusters, first + i, 0)
-                   - meat.first_cluster)
-        score[0] = True
+        score = _scores_of(meat, value_at(sweep.table, meat.clusters, first + i, 0))
+        if sweep.table.log_decay:
+            score[WEIGHT] += exp(sweep.table.log_decay * (sweep.table.rows - 1 - first - i))
+        else:
+            score[WEIGHT] = 1
         for t in range(sweep.table.targets):
             residual = tile.data[(n + t) * ld + i]
             for j in range(rank):
-                score[1 + t * rank + j] += q[j * ld + i] * residual
+                score[SCORES + t * rank + j] += q[j * ld + i] * residual
 
 
 cdef void _start_clusters(Meat* meat, Arena* arena) noexcept nogil:
-    cdef const Table* table = &meat.solver.table
-    cdef Py_ssize_t i, code, last = 0, size = 1 + table.targets * meat.root.columns
-    meat.first_cluster = <Py_ssize_t>value_at(table, meat.clusters, 0, 0)
+    cdef const Table* table = meat.table
+    cdef Py_ssize_t i, slots = 1, size = SCORES + table.targets * meat.root.columns
+    cdef double code, low = value_at(table, meat.clusters, 0, 0), high = low
     for i in range(table.rows):
-        code = <Py_ssize_t>value_at(table, meat.clusters, i, 0)
-        meat.first_cluster, last = min(meat.first_cluster, code), max(last, code)
-    code = last + 1 - meat.first_cluster
-    meat.scores = view(take_zeros(arena, size * code), size, code, size)
+        code = value_at(table, meat.clusters, i, 0)
+        low, high = min(low, code), max(high, code)
+    while slots < min(high + 1 - low, 1.5 * table.rows):
+        slots *= 2
+    meat.scores = view(take_zeros(arena, size * slots), size, slots, size)
 
 
 cdef double _sum_clusters(const Meat* meat, double* sums) noexcept nogil:
-    """Returns how many have a row."""
+    """Returns how many clusters of equal weight they are worth: without decay, their count."""
     cdef Py_ssize_t c, i, j, t, rank = meat.root.columns
     cdef const double* score
-    cdef double count = 0
+    cdef double weight, mass = 0, squares = 0
     for c in range(meat.scores.columns):
-        count += at(meat.scores, 0, c)[0]
-        for t in range(meat.solver.table.targets if at(meat.scores, 0, c)[0] else 0):
-            score = at(meat.scores, 1 + t * rank, c)
+        weight = at(meat.scores, WEIGHT, c)[0]
+        if weight == 0:
+            continue
+        mass, squares = mass + weight, squares + weight * weight
+        for t in range(meat.table.targets):
+            score = at(meat.scores, SCORES + t * rank, c)
             for j in range(rank):
                 for i in range(j + 1):
                     sums[(t * meat.ld + j) * meat.ld + i] += score[i] * score[j]
-    return count
+    return mass * (mass / squares)
 
 
 cdef void _meat_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* state,
                      double* scratch) noexcept nogil:
     cdef const Meat* meat = <const Meat*>sweep.context
-    cdef Matrix z = meat.solver.z
+    cdef Matrix z = meat.z
     cdef Py_ssize_t i, j, t, ld = tile.ld, rank = meat.root.columns, rows = tile.rows
     cdef double* q = scratch
     cdef double* factors = q + rank * ld
@@ -106,25 +127,26 @@ cdef void _meat_tile(const Sweep* sweep, Tile* tile, Py_ssize_t first, double* s
         add_products(&scores, 0, rank, 0, rank, state + t * meat.ld * meat.ld, meat.ld)
 
 
-cdef Status sum_meat(const Solver* solver, Covariance kind, const Block* clusters, Matrix root,
-                     Py_ssize_t ld, double* out, double* cluster_count) noexcept nogil:
+cdef Status sum_meat(const Table* table, Matrix z, Matrix root, Covariance kind,
+                     const Block* clusters, Py_ssize_t ld, double* out, double* cluster_count,
+                     Job* job) noexcept nogil:
     """Write each target's M, in working units, to the corner of an ld x ld matrix."""
-    cdef Py_ssize_t i, j, t, rank = root.columns, k = solver.table.targets
+    cdef Py_ssize_t i, j, t, rank = root.columns, k = table.targets
     cdef Meat meat
-    meat.solver, meat.kind, meat.clusters, meat.root = solver, kind, clusters, root
+    meat.table, meat.z, meat.root, meat.kind, meat.clusters = table, z, root, kind, clusters
     meat.ld = round_up(rank, BLOCK)
     if kind == CLUSTER:
-        _start_clusters(&meat, &solver.job.arena)
-    cdef Sweep sweep = new_sweep(&solver.table, WEIGHTED, k * meat.ld * meat.ld)
+        _start_clusters(&meat, &job.arena)
+    cdef Sweep sweep = new_sweep(table, WEIGHTED, k * meat.ld * meat.ld)
     sweep.context = &meat
     sweep.absorb = _meat_tile
     sweep.scratch_columns = rank + 1 + meat.ld
-    sweep.work_per_row = rank * (solver.table.n + k * (rank + 4))
+    sweep.work_per_row = rank * (table.n + k * (rank + 4))
     sweep.serial = kind == CLUSTER
-    cdef double* sums = take(&solver.job.arena, sweep.state_size)
-    if solver.job.arena.failed:
+    cdef double* sums = take(&job.arena, sweep.state_size)
+    if job.arena.failed:
         return NO_MEMORY
-    cdef Status status = run_sweep(&sweep, sums, solver.job)
+    cdef Status status = run_sweep(&sweep, sums, job)
     if kind == CLUSTER:
         cluster_count[0] = _sum_clusters(&meat, sums)
     for t in range(k):

@@ -7,17 +7,17 @@ One such solve is only forward stable. A second, on the fresh residual, is backw
 is SPIR, of Epperly, Meier and Nakatsukasa.
 """
 
-from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from fastlsq._core.arena cimport Arena, rewind, take
-from fastlsq._core.basis cimport has_single_precision, rescale, start_basis
+from fastlsq._core.basis cimport rescale, start_basis
 from fastlsq._core.factor cimport expand, project
 from fastlsq._core.gradients cimport Iteration, conjugate_gradients
 from fastlsq._core.ladder cimport solve
 from fastlsq._core.lapack cimport Matrix, at, view
 from fastlsq._core.pool cimport Job
+from fastlsq._core.precision cimport find_precisions
 from fastlsq._core.refine cimport plain_gradient
 from fastlsq._core.status cimport (
     AUTO, CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, SKETCH, SKETCH_ONLY,
@@ -167,6 +167,7 @@ cdef Status _by_sketch(Solver* solver) noexcept nogil:
     cdef Matrix sketch = view(take(&job.arena, rows * width), rows, width, rows)
     cdef Matrix unused = view(take(&job.arena, table.n * table.targets), table.n, table.targets,
                               table.n)
+    cdef double* precisions = take(&job.arena, table.n)
     cdef Block block = block_of(sketch.data, width, 1, rows)
     cdef bint in_range = True, exact = solver.options.method != SKETCH_ONLY
     cdef Status status = start_basis(&table, job)
@@ -182,9 +183,8 @@ cdef Status _by_sketch(Solver* solver) noexcept nogil:
         return status
 
     solver.table = table
-    if has_single_precision(&table):
-        solver.table.precision = FLT_EPSILON
-    prepare_table(&solver.table, &block, rows)
+    find_precisions(&table, precisions)
+    prepare_table(&solver.table, &block, rows, precisions)
     solver.options.method, solver.options.gram_limit = AUTO, 1e10
     status = solve(solver)
     solver.table = table

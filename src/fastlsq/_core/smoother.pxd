@@ -13,9 +13,11 @@ cdef struct Placing:
     double* radii
     Py_ssize_t* nearest
 
+cdef Py_ssize_t find_ties(const double* x, Py_ssize_t count, Py_ssize_t dimensions,
+                          double* rows_before) noexcept nogil
 cdef Status place(const Placing* placing, Job* job) noexcept nogil
 cdef void gather_series(const Tree* tree, const Py_ssize_t* site_of_row, const double* y,
                         const double* weights, Py_ssize_t rows, int degree,
                         Series* series) noexcept nogil
 cdef Status build_proxies(const Tree* tree, const Series* series, Job* job) noexcept nogil
-cdef Status smooth(const Smoothing* smoothing, bint leave_out, Job* job) noexcept nogil
+cdef Status smooth(const Smoothing* smoothing, Job* job) noexcept nogil

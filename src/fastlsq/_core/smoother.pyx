@@ -11,6 +11,7 @@ from fastlsq._kernels.batches cimport smooth_queries
 from fastlsq._kernels.direct cimport group_workspace
 from fastlsq._kernels.neighbours cimport place_in_space, placing_workspace
 from fastlsq._kernels.proxies cimport compress_node
+from fastlsq._kernels.rounding cimport differ_by_rounding
 from fastlsq._kernels.vec cimport MAX_LANES, round_up
 
 cdef enum:
@@ -26,7 +27,38 @@ cdef struct Work:
     double* workspace
     Py_ssize_t workspace_stride
     char* doubtful
-    bint leave_out
+
+cdef struct Asker:
+    Job* job
+    int worker
+
+# A window this narrow beside the range already holds only the nearest sites. The fourth powers of
+# distances in it stay finite.
+cdef double NARROWEST = 1e-70
+
+
+cdef Py_ssize_t find_ties(const double* x, Py_ssize_t count, Py_ssize_t dimensions,
+                          double* rows_before) noexcept nogil:
+    """Count the sites of rows in which equal ones are adjacent, and fill the tree's `rows_before`.
+
+    With one predictor, values such as 0.1 + 0.2 and 0.3 are tied too: they differ by their own
+    rounding, and by nothing beside the spacing.
+    """
+    cdef Py_ssize_t i, k, sites = 1, d = dimensions
+    cdef double slight = 0
+    cdef bint differs
+    if d == 1:
+        slight = (x[count - 1] - x[0]) * (1 if differ_by_rounding(x[0], x[count - 1])
+                                          else 1e-11 / count)
+    rows_before[0] = 0
+    for i in range(1, count):
+        differs = False
+        for k in range(i * d, (i + 1) * d):
+            differs |= fabs(x[k] - x[k - d]) > slight or not differ_by_rounding(x[k], x[k - d])
+        rows_before[sites] = i
+        sites += differs
+    rows_before[sites] = count
+    return sites
 
 
 cdef Status _over_queries(Work* work, Task task, const Tree* tree,
@@ -85,8 +117,12 @@ cdef void _place_task(void* context, Py_ssize_t index, int worker) noexcept nogi
                        last - first, placing.neighbours, placing.radii + first,
                        NULL if placing.nearest == NULL else placing.nearest + first,
                        work.workspace + worker * work.workspace_stride)
+    cdef const Tree* tree = placing.tree
+    cdef double radius = placing.radius
+    if tree.dimensions == 1 and not placing.neighbours:
+        radius = max(radius, NARROWEST * (tree.x[tree.count - 1] - tree.x[0]))
     for index in range(first, last):
-        placing.radii[index] = placing.radius * (placing.radii[index] if placing.neighbours else 1)
+        placing.radii[index] = radius * (placing.radii[index] if placing.neighbours else 1)
 
 
 cdef Status place(const Placing* placing, Job* job) noexcept nogil:
@@ -172,22 +208,27 @@ cdef Status build_proxies(const Tree* tree, const Series* series, Job* job) noex
     return status
 
 
+cdef bint _stopped(void* asker) noexcept nogil:
+    return should_stop((<Asker*>asker).job, (<Asker*>asker).worker)
+
+
 cdef void _smooth_task(void* context, Py_ssize_t index, int worker) noexcept nogil:
     cdef const Work* work = <const Work*>context
-    cdef const Smoothing* smoothing = <const Smoothing*>work.request
+    cdef Smoothing smoothing = (<const Smoothing*>work.request)[0]
+    cdef Asker asker = Asker(work.job, worker)
     cdef Py_ssize_t query, first = index * work.per_task
     cdef Py_ssize_t last = min(first + work.per_task, work.count)
     cdef double* workspace = work.workspace + worker * work.workspace_stride
-    if not work.leave_out:
-        smooth_queries(smoothing, first, last, work.doubtful, workspace)
+    smoothing.stopped, smoothing.asker = _stopped, &asker
+    memset(work.doubtful + first, 0, last - first)
+    smooth_queries(&smoothing, first, last, work.doubtful, workspace)
     for query in range(first, last):
-        if (work.leave_out or work.doubtful[query]) and not should_stop(work.job, worker):
-            fit_carefully(smoothing, query, work.leave_out, workspace)
+        if work.doubtful[query] and not should_stop(work.job, worker):
+            fit_carefully(&smoothing, query, workspace)
 
 
-cdef Status smooth(const Smoothing* smoothing, bint leave_out, Job* job) noexcept nogil:
-    """With `leave_out`, each query is fitted without its nearest site."""
+cdef Status smooth(const Smoothing* smoothing, Job* job) noexcept nogil:
     cdef Work work
-    work.request, work.job, work.count, work.leave_out = smoothing, job, smoothing.count, leave_out
+    work.request, work.job, work.count = smoothing, job, smoothing.count
     return _over_queries(&work, _smooth_task, smoothing.tree,
                          max(group_workspace(smoothing), careful_workspace(smoothing)))

@@ -14,6 +14,7 @@ cdef struct Options:
     bint every_coefficient  # hold each coefficient, not only their norm, to the promised error
     bint needs_root  # the caller will use the factor
     bint exact_columns  # nearly dependent columns are not taken for exactly dependent ones
+    bint full_rank  # is known, from the same rows under even weights
     double gram_limit  # the most inflation at which a factor of the Gram matrix will do
 
 cdef struct Solver:
@@ -25,6 +26,8 @@ cdef struct Solver:
     Factor factor
     Factor row_factor  # of the rows, once a wide problem has been solved by Cholesky
     bint refinable  # the factor is good enough to solve for another b
+    bint full_rank  # whatever the weighted triangle shows
+    const double* offsets  # per slope under even weights; NULL to take them from the triangle
     Py_ssize_t rank
     double kept
     double log_weights
@@ -41,5 +44,6 @@ cdef inline Options default_options() noexcept nogil:
     options.method = AUTO
     options.rcond = -1
     options.every_coefficient = options.needs_root = options.exact_columns = False
+    options.full_rank = False
     options.gram_limit = REFINABLE_INFLATION
     return options

@@ -1,14 +1,14 @@
 """Fewer rows than columns. The rows are their own reduction, and nothing n x n is formed."""
 
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
 
 from fastlsq._core.arena cimport Arena, rewind, take, take_zeros
-from fastlsq._core.basis cimport largest_noise
 from fastlsq._core.echelon cimport Echelon, minimum_norm, to_echelon
 from fastlsq._core.factor cimport Factor, expand, factor_gram, new_factor, project, scale_columns
 from fastlsq._core.lapack cimport (
     at, copy, eliminate_first_column, fits, gram_of_rows, multiply, part, pivoted_qr, view,
 )
+from fastlsq._core.precision cimport coarsest_precision, uncentred_noise
 from fastlsq._core.reduce cimport count_rows
 from fastlsq._core.status cimport CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, QR, TOO_LARGE
 from fastlsq._kernels.small cimport (
@@ -106,13 +106,16 @@ cdef Status solve_by_row_gram(Solver* solver, Matrix rows) noexcept nogil:
     if new_factor(&factor, m, arena) != OK:
         return NO_MEMORY
     gram_of_rows(s, gram)
-    cdef double left = 1, noise = largest_noise(table)
+    cdef double left = 1, noise = uncentred_noise(table)
     for i in range(m):
         at(gram, i, i)[0] += table.ridge
     if factor_gram(&factor, gram, arena) != OK:
         return NO_MEMORY
     if solver.options.rcond >= 0:
         noise = solver.options.rcond
+    elif table.intercept and m > 0:  # the offsets' rounding, as a share of the centred rows' norm
+        noise += 2 * coarsest_precision(table) * fabs(rows.data[0]) * factor.inverse_length[0] * (
+            sqrt(dot(table.basis.shift, table.basis.shift, table.predictors)))
     # Refinement leaves an error of ROUNDING times the condition number of the unscaled columns.
     # Scaling them cannot raise it past this bound, so the rank rule is met.
     if not (factor.trace <= REFINABLE_INFLATION
@@ -171,7 +174,7 @@ cdef Status solve_wide_ridge(Solver* solver, Matrix rows) noexcept nogil:
         at(system, i, slopes + i)[0] = units[slopes + i] = 1
     cdef Status status = pivoted_qr(system, right, order, arena)
     if status == OK:
-        status = to_echelon(system, order, right, 0, &form, arena)
+        status = to_echelon(system, order, right, 0, &form, NULL, arena)
     if status == OK:
         status = minimum_norm(&form, units, out, arena)
     if status != OK:

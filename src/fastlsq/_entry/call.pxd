@@ -22,6 +22,8 @@ cdef void end_job(Job* job) noexcept
 cdef bint is_readable(object array, int most_axes, bint complex_ok) noexcept
 cdef bint is_ready(object X, int x_axes, object y, int y_axes, object weights,
                    bint complex_ok) noexcept
+cdef bint is_plain_regression(object X, int x_axes, object y, object weights,
+                              object missing) except -1
 cdef Block array_block(cnp.ndarray array, int row_axis) noexcept
 cdef int point_table(Table* table, object predictors, object targets, object weights,
                      Job* job) except -1

@@ -1,6 +1,6 @@
 """What every entry point needs: options, a job, tables that point at arrays, and errors."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 from fastlsq._core.arena cimport arena_on, rewind, take
 from fastlsq._core.pool cimport MAX_WORKERS, WORK_PER_TASK, job_on
@@ -10,7 +10,7 @@ from fastlsq._core.status cimport (
     NOT_FINITE, OK, OUT_OF_RANGE, SKETCH, TOO_LARGE,
 )
 from fastlsq._kernels.table cimport (
-    FLOAT32, FLOAT64, INT32, INT64, UINT8, Dtype, item_size, start_table,
+    FLOAT32, FLOAT64, INT32, INT64, UINT8, Dtype, element, item_size, start_table,
 )
 
 from numbers import Integral, Real
@@ -178,9 +178,32 @@ cdef bint is_ready(object X, int x_axes, object y, int y_axes, object weights,
                                      and cnp.PyArray_DIM(weights, 0) == cnp.PyArray_DIM(y, 0))))
 
 
-def ready(X, y, weights):
-    """Whether these are the real arrays of one problem with one target, and need no intake."""
-    return is_ready(X, 2, y, 1, weights, False)
+cdef bint _may_be_rounded(object array, bint every_row_counts) noexcept:
+    """Whether a readable array may hold integers whose differences float64 would lose.
+
+    If every row counts, one small value in a column shows that its spread dwarfs any rounding.
+    """
+    if _dtype(array) != INT64 or cnp.PyArray_DIM(array, 0) == 0:
+        return False
+    cdef Block block = array_block(array, 0)
+    cdef Py_ssize_t j
+    for j in range(block.columns):
+        if not fabs(element(block.data + j * block.column_stride, INT64)) < 2.0 ** 52:
+            return True
+    return not every_row_counts
+
+
+cdef bint is_plain_regression(object X, int x_axes, object y, object weights,
+                              object missing) except -1:
+    """Whether these are the real arrays of one regression on one target, and need no intake."""
+    cdef bint every_row_counts = weights is None and not parse_missing(missing)
+    return is_ready(X, x_axes, y, 1, weights, False) and not (
+        _may_be_rounded(X, every_row_counts) or _may_be_rounded(y, every_row_counts))
+
+
+def ready(X, y, weights, missing):
+    """`is_plain_regression`, for one or more predictors."""
+    return is_plain_regression(X, 2, y, weights, missing)
 
 
 cdef Block array_block(cnp.ndarray array, int row_axis) noexcept:

@@ -14,7 +14,8 @@ def lstsq(
     workers: int | None,
     one_target: bool,
     single: bool,
-    from_single: bool = False,
+    precisions: Array | None = None,
+    full_rank: bool = False,
 ) -> Solution: ...
 def lstsq_if_ready(
     A: object,

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
-from libc.float cimport FLT_EPSILON, FLT_MAX
+from libc.float cimport FLT_MAX
 from libc.math cimport fabsf
 
 from fastlsq._core.arena cimport take
@@ -97,10 +97,10 @@ cdef object _solution(const Solver* solver, bint one_target, bint single):
 
 
 cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_target, bint single,
-            bint from_single=False):
+            precisions=None, bint full_rank=False):
     """Solve for input that has been through intake; see `point_table` for its forms.
 
-    With `single`, x is float32. With `from_single`, A was made from float32, whose rank it has.
+    With `single`, x is float32. If A stands for other rows, the rest is what is known of those.
     """
     cdef char[STACK_BYTES] buffer
     cdef Solver solver
@@ -112,8 +112,7 @@ cpdef lstsq(A, b, weights, ridge, method, rcond, missing, workers, bint one_targ
         point_table(&solver.table, A, b, weights, &job)
         solver.table.ridge = parse_ridge(ridge)
         solver.table.drop = parse_missing(missing)
-        if from_single:
-            solver.table.precision = FLT_EPSILON
+        solver.table.precisions, solver.options.full_rank = doubles(precisions), full_rank
         hire(&job, workers, table_work(&solver.table))
         with nogil:
             status = solve_or_sketch(&solver)

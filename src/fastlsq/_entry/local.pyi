@@ -42,5 +42,5 @@ class Curve:
         placed: tuple[Any, ...],
         slopes: bool = False,
         leverages: bool = False,
-        leave_out: bool = False,
+        widened: bool = False,
     ) -> tuple[Array, Any, Any, Any]: ...

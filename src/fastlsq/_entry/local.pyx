@@ -5,9 +5,9 @@ Arrays here are C-contiguous float64 or intp, finite, and safely scaled: `_smoot
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs
 
+from fastlsq._core cimport smoother
 from fastlsq._core.pool cimport Job
 from fastlsq._core.smoother cimport Placing, build_proxies, gather_series, place, smooth
 from fastlsq._core.status cimport AUTO, OK, Status
@@ -45,24 +45,11 @@ def spatial_order(x, metric):
 def find_ties(rows):
     """For rows in which equal ones are adjacent: the first row of each site, and then their count.
 
-    The result is in floats, as the tree keeps it. With one predictor, values such as 0.1 + 0.2 and
-    0.3 are tied too: they differ by their own rounding, and by nothing beside the spacing.
+    The result is in floats, as the tree keeps it.
     """
-    cdef const double* x = doubles(rows)
-    cdef Py_ssize_t i, k, sites = 1, count = len(rows), d = rows.shape[1]
+    cdef Py_ssize_t count = len(rows)
     starts = new_array(1, count + 1, 0)
-    cdef double* out = doubles(starts)
-    cdef bint differs
-    cdef double gap, slight = 1e-11 * (x[count - 1] - x[0]) / count if d == 1 else 0
-    out[0] = 0
-    for i in range(1, count):
-        differs = False
-        for k in range(d):
-            gap = fabs(x[i * d + k] - x[(i - 1) * d + k])
-            differs |= gap > min(slight, 4 * DBL_EPSILON * fabs(x[i * d + k]))
-        out[sites] = i
-        sites += differs
-    out[sites] = count
+    cdef Py_ssize_t sites = smoother.find_ties(doubles(rows), count, rows.shape[1], doubles(starts))
     return starts if sites == count else starts[:sites + 1].copy()
 
 
@@ -189,8 +176,11 @@ cdef class Curve:
         end_job(&job)
         check(status, AUTO)
 
-    def fit(self, tuple placed, bint slopes=False, bint leverages=False, bint leave_out=False):
-        """(values, slopes, leverages, variances) at placed queries; None where not asked for."""
+    def fit(self, tuple placed, bint slopes=False, bint leverages=False, bint widened=False):
+        """(values, slopes, leverages, variances) at placed queries; None where not asked for.
+
+        `widened` says that the radii are no longer those that `place` gave.
+        """
         cdef char[STACK_BYTES] buffer
         cdef Sites sites = self.sites
         cdef Smoothing smoothing
@@ -202,14 +192,14 @@ cdef class Curve:
                    new_array(1, count, 0) if self.variances else None)
         smoothing.tree, smoothing.series, smoothing.count = &sites.tree, &self.series, count
         smoothing.kernel, smoothing.degree = sites.kernel, sites.degree
-        smoothing.constant_radius = sites.neighbours == 0
+        smoothing.constant_radius, smoothing.irregular = sites.neighbours == 0, widened
         smoothing.queries, smoothing.radii = doubles(placed[0]), doubles(placed[1])
         smoothing.nearest = indices(placed[2])
         smoothing.values, smoothing.slopes = doubles(results[0]), doubles(results[1])
         smoothing.leverages, smoothing.variances = doubles(results[2]), doubles(results[3])
         cdef Job job = start_job(buffer, STACK_BYTES, sites.workers, sites._work(count))
         with nogil:
-            status = smooth(&smoothing, leave_out, &job)
+            status = smooth(&smoothing, &job)
         end_job(&job)
         check(status, AUTO)
         return results

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, final
 
 from fastlsq._numbers import Array
@@ -6,6 +7,7 @@ COVARIANCES: tuple[str | None, ...]
 
 @final
 class Fits:
+    keep_basis: bool
     def __init__(
         self,
         X: Any,
@@ -25,16 +27,18 @@ class Fits:
     ) -> dict[str, Array]: ...
     def regress(self, one_target: bool, cov: str | None) -> dict[str, Array]: ...
     def roll(
-        self, window: int, least_rows: int, log_decay: float, cov: str | None
+        self, window: int, least_rows: int, first_ready: int, log_decay: float, cov: str | None
     ) -> dict[str, Array]: ...
-    def working_rows(self) -> tuple[Array, Array]: ...
-    def triangle(self) -> tuple[Array, Array, int, float]: ...
-    def regress_prepared(
+    def triangle(
+        self, stiff: bool = False, equal_weights: bool = False
+    ) -> tuple[Array, Array, int, float, Array]: ...
+    def regress_summary(
+        self, summary: Any, rows: Array, full_rank: bool, one_target: bool, cov: str | None
+    ) -> dict[str, Array]: ...
+    def regress_whitened(
         self,
-        rows: Array,
-        basis: Array,
-        single: bool,
-        kept: int,
+        whiten: Callable[[Array], Array],
+        amplification: float,
         log_weights: float,
         one_target: bool,
         cov: str | None,

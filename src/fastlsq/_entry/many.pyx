@@ -2,27 +2,28 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport FLT_EPSILON
-from libc.math cimport sqrt
+from libc.math cimport hypot, sqrt
 from libc.string cimport memcpy
 
-from fastlsq._core.basis cimport anchor_on_sample, rescale, start_basis, tabulate_powers
+from fastlsq._core.basis cimport start_basis
 from fastlsq._core.batch cimport Batch, solve_batch, solve_member
 from fastlsq._core.ladder cimport solve, triangulate
-from fastlsq._core.lapack cimport copy, view
+from fastlsq._core.lapack cimport Matrix, at, copy, view
 from fastlsq._core.pool cimport Job
+from fastlsq._core.precision cimport column_precision, find_precisions
 from fastlsq._core.record cimport record
-from fastlsq._core.rolling cimport solve_rolling
+from fastlsq._core.rolling cimport Rolling, solve_rolling
 from fastlsq._core.sandwich cimport CLASSICAL, CLUSTER, NO_COVARIANCE, Covariance
 from fastlsq._core.solver cimport Solver, default_options
 from fastlsq._core.status cimport AUTO, Status
 from fastlsq._entry.call cimport (
-    STACK_BYTES, array_block, check, end_job, frozen, hire, indices, is_readable, is_ready,
-    new_array, parse_missing, parse_options, parse_ridge, point_table, start_job, table_work,
-    without_sketch,
+    STACK_BYTES, array_block, check, doubles, end_job, frozen, hire, indices, is_plain_regression,
+    is_readable, new_array, parse_missing, parse_options, parse_ridge, point_table, start_job,
+    table_work, without_sketch,
 )
 from fastlsq._kernels.results cimport Results
-from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING
+from fastlsq._kernels.rounding cimport rank_tolerance
+from fastlsq._kernels.small cimport COVARIANCE_INFLATION, PROMISED_ERROR, ROUNDING, dot
 from fastlsq._kernels.table cimport (
     WEIGHTED, Block, Table, Tile, place_tile, prepare_table, stored_columns, tile_size,
 )
@@ -46,6 +47,7 @@ cdef class Fits:
     cdef cnp.npy_intp[40] dims  # the fits' axes, and then each result's own
     cdef int axes
     cdef Py_ssize_t most_rows
+    cdef public bint keep_basis  # even for many fits without a covariance
 
     def __init__(self, X, y, weights, bint intercept, Py_ssize_t degree, ridge, missing, workers):
         """The first problem, as for `point_table`. A negative `degree` means no polynomial."""
@@ -152,21 +154,24 @@ cdef class Fits:
         self._want_exponents()
         if table.weights.data != NULL:
             results.log_weights = self._doubles("log_weights")
-        if cov is not None or table.polynomial or self.axes == 0:
+        if cov is not None or table.polynomial or self.axes == 0 or self.keep_basis:
             results.inner = self._doubles("inner", k, n)
             results.shift = self._doubles("shift", table.predictors)
         if table.polynomial:
             results.stretch = self._doubles("stretch")
+            results.nodes = <double*>self._new("nodes", cnp.NPY_FLOAT64, True, 2, n)
         if table.ridge > 0:
             self.batch.covariance = NO_COVARIANCE
         if self.batch.covariance >= CLASSICAL:
             self.batch.options.gram_limit = COVARIANCE_INFLATION
             self._want_root()
-        if self.batch.covariance > CLASSICAL:
+            results.null = <double*>self._new("null", cnp.NPY_FLOAT64, True, n)
+        # Under decay the classical covariance is a sandwich too.
+        if self.batch.covariance > CLASSICAL or (results.root != NULL and results.mass != NULL):
             results.meat = <double*>self._new("meat", cnp.NPY_FLOAT64, True, k,
                                               results.root_columns, results.root_columns)
         if self.batch.covariance == CLUSTER:
-            results.clusters = <cnp.int64_t*>self._new("clusters", cnp.NPY_INT64, True)
+            results.clusters = <double*>self._new("clusters", cnp.NPY_FLOAT64, True)
         return 0
 
     cdef dict _finish(self, Status status):
@@ -175,6 +180,9 @@ cdef class Fits:
             self.arrays.pop("exponents", None)
         if not self.results.deficient:
             self.arrays.pop("unidentified", None)
+            self.arrays.pop("null", None)
+        if not self.results.has_nodes:
+            self.arrays.pop("nodes", None)
         return self.arrays
 
     cdef dict _solve(self):
@@ -211,18 +219,22 @@ cdef class Fits:
         self._want_regression(one_target, cov)
         return self._solve()
 
-    def roll(self, Py_ssize_t window, Py_ssize_t least_rows, double log_decay, cov):
+    def roll(self, Py_ssize_t window, Py_ssize_t least_rows, Py_ssize_t first_ready,
+             double log_decay, cov):
+        """As `Rolling` describes. Only under decay may the covariance be robust."""
+        cdef Rolling rolling = Rolling(window, least_rows, first_ready, log_decay)
         cdef Status status
         self._set_shape((self.batch.table.rows,))
         self.most_rows = self.batch.table.n
+        if log_decay:
+            self.results.mass = self._doubles("mass")
+            self.results.effective_rows = self._doubles("effective_rows")
         self._want_regression(True, cov)
         self.batch.options.every_coefficient = False
-        if log_decay and self.results.log_weights == NULL:
-            self.results.log_weights = self._doubles("log_weights")
         self.batch.count = 1
         self._hire(self.batch.table.rows * 500.0)
         with nogil:
-            status = solve_rolling(&self.batch, window, least_rows, log_decay, &self.job)
+            status = solve_rolling(&self.batch, rolling, &self.job)
         return self._finish(status)
 
     cdef object _basis(self, const Table* table):
@@ -233,27 +245,19 @@ cdef class Fits:
         out[2 * stored], out[2 * stored + 1] = table.basis.root_weight_scale, table.basis.stretch
         return basis
 
-    def working_rows(self):
-        """All rows in a working basis, and that basis: [scales, shifts, weight scale, stretch]."""
-        cdef Table* table = &self.batch.table
-        check(start_basis(table, &self.job), AUTO)
-        check(anchor_on_sample(table, &self.job), AUTO)
-        check(rescale(table, 0, &self.job), AUTO)
-        memory = new_array(1, tile_size(table, WEIGHTED, table.rows), 0)
-        cdef Tile tile = place_tile(table, table.rows, <double*>cnp.PyArray_DATA(memory))
-        load_tile(table, WEIGHTED, False, 0, table.rows, &tile)
-        rows = memory.reshape(-1, tile.ld)[(tile.data - tile.weights) // tile.ld:]
-        return rows[:table.n + table.targets, :table.rows].T, self._basis(table)
+    def triangle(self, bint stiff=False, bint equal_weights=False):
+        """(rows, basis, kept, sum of log weights, precisions), with at most n + 1 rows.
 
-    def triangle(self):
-        """(rows, basis, kept, sum of log weights). At most n + 1 rows, with the same fits."""
+        The basis is [scales, shifts, weight scale, stretch]. `stiff` is as in `triangulate`.
+        """
         cdef Solver solver
         cdef Status status
         cdef Py_ssize_t t, n = self.batch.table.n, k = self.batch.table.targets
         self._hire(table_work(&self.batch.table))
         solver.table, solver.options, solver.job = self.batch.table, self.batch.options, &self.job
+        solver.table.equal_weights = equal_weights
         with nogil:
-            status = triangulate(&solver)
+            status = triangulate(&solver, stiff)
         check(status, AUTO)
         cdef bint has_tails = solver.reduction.tails != NULL
         cdef cnp.npy_intp[2] shape = [solver.reduction.matrix.rows + has_tails, n + k]
@@ -262,44 +266,86 @@ cdef class Fits:
         copy(solver.reduction.matrix, view(out, n, n + k, shape[0]))
         for t in range(k * has_tails):
             out[(n + t) * (n + 1) + n] = sqrt(solver.reduction.tails[t])
-        return rows, self._basis(&solver.table), int(solver.kept), solver.log_weights
+        return (rows, self._basis(&solver.table), int(solver.kept), solver.log_weights,
+                _precisions(&solver.table, solver.reduction.matrix))
 
-    def regress_prepared(self, rows, basis, bint single, kept, double log_weights, bint one_target,
-                         cov):
-        """Like `regress`, from weighted `rows` in a working `basis`, in place of the data."""
-        cdef Solver solver
-        cdef Table* table = &self.batch.table
-        cdef Block block = array_block(rows, 0)
-        cdef Py_ssize_t stored = stored_columns(table)
-        cdef const double* values = <const double*>cnp.PyArray_DATA(basis)
+    cdef dict _regress_prepared(self, Solver* solver, kept, double log_weights, bint one_target,
+                                cov):
         cdef Status status
-        check(start_basis(table, &self.job), AUTO)
-        memcpy(table.basis.scale, values, 2 * stored * sizeof(double))
-        table.basis.root_weight_scale = values[2 * stored]
-        table.basis.stretch = values[2 * stored + 1]
-        if table.polynomial:
-            tabulate_powers(table)
-        if single:
-            table.precision = FLT_EPSILON
-        prepare_table(table, &block, len(rows))
-        self.most_rows = table.rows
+        self.most_rows = solver.table.rows
         self._want_regression(one_target, cov)
         self.results.log_weights = self._doubles("log_weights")
-        self._hire(0)
-        solver.table, solver.options, solver.job = table[0], self.batch.options, &self.job
+        solver.options, solver.job = self.batch.options, &self.job
         with nogil:
-            status = solve(&solver)
+            status = solve(solver)
         check(status, AUTO)
         solver.kept, solver.log_weights = kept, log_weights
         with nogil:
-            status = record(&solver, self.batch.covariance, &self.batch.clusters, &self.results, 0)
+            status = record(solver, self.batch.covariance, &self.batch.clusters, &self.results, 0)
         return self._finish(status)
+
+    def regress_summary(self, summary, rows, bint full_rank, bint one_target, cov):
+        """Like `regress`, from `rows` in a summary's basis, in place of the data."""
+        cdef Solver solver
+        cdef Table* table = &solver.table
+        cdef Block block = array_block(rows, 0)
+        table[0] = self.batch.table
+        check(start_basis(table, &self.job), AUTO)
+        for j in range(stored_columns(table)):
+            table.basis.scale[j], table.basis.shift[j] = summary.scales[j], summary.shifts[j]
+        table.basis.root_weight_scale = summary.root_weight_scale
+        prepare_table(table, &block, len(rows), doubles(summary.precisions))
+        self.batch.options.full_rank = full_rank
+        self._hire(table_work(table))
+        return self._regress_prepared(&solver, summary.kept, summary.log_weights, one_target, cov)
+
+    def regress_whitened(self, whiten, double amplification, double log_weights, bint one_target,
+                         cov):
+        """Like `regress`, on whiten(the weighted working rows). All rows must be kept.
+
+        Whitening cannot change the rank, but multiplies rounding errors by up to `amplification`.
+        So a plain solve comes first, and gives the basis and the rank.
+        """
+        cdef Solver solver
+        cdef Table* table = &solver.table
+        cdef Status status
+        self._hire(0)
+        table[0], solver.options, solver.job = self.batch.table, self.batch.options, &self.job
+        with nogil:
+            status = solve(&solver)
+        check(status, AUTO)
+        memory = new_array(1, tile_size(table, WEIGHTED, table.rows), 0)
+        cdef Tile tile = place_tile(table, table.rows, doubles(memory))
+        load_tile(table, WEIGHTED, False, 0, table.rows, &tile)
+        columns = memory.reshape(-1, tile.ld)[(tile.data - tile.weights) // tile.ld:]
+        rows = whiten(columns[:table.n + table.targets, :table.rows].T)
+        precisions = new_array(1, table.predictors, 0)
+        find_precisions(table, doubles(precisions))
+        cdef Block block = array_block(rows, 0)
+        prepare_table(table, &block, len(rows), doubles(precisions))
+        table.rounding = rank_tolerance(table.n) * amplification
+        self.batch.options.full_rank = solver.rank == table.n
+        return self._regress_prepared(&solver, len(rows), log_weights, one_target, cov)
+
+
+cdef object _precisions(const Table* table, Matrix reduced):
+    """Of a linear table with an intercept, whose offsets its triangle shows."""
+    precisions = new_array(1, table.predictors * (table.intercept and not table.polynomial), 0)
+    cdef const double* column
+    cdef double length, mean
+    cdef Py_ssize_t j
+    for j in range(len(precisions) * (reduced.rows > 0)):
+        column = at(reduced, 0, 1 + j)
+        length = sqrt(dot(column + 1, column + 1, reduced.rows - 1))
+        mean = column[0] + reduced.data[0] * table.basis.shift[j]
+        doubles(precisions)[j] = column_precision(table, j, hypot(1, mean / length))
+    return precisions
 
 
 def regress_if_ready(X, y, weights, intercept, Py_ssize_t degree, ridge, cov, missing, workers):
     """Fit at once if this is one plain regression on arrays that need no intake; otherwise None."""
     if not (intercept is True and (cov is _COVARIANCES[1] or cov is None)
-            and is_ready(X, 2 if degree < 0 else 1, y, 1, weights, False)):
+            and is_plain_regression(X, 2 if degree < 0 else 1, y, weights, missing)):
         return None
     cdef Fits fits = Fits.__new__(Fits)
     fits._describe(X, y, weights, True, degree, ridge, missing, workers)

@@ -9,7 +9,7 @@ from fastlsq._core.lapack cimport Matrix, all_finite, multiply, semidefinite_roo
 from fastlsq._core.pool cimport Job
 from fastlsq._core.status cimport AUTO
 from fastlsq._entry.call cimport STACK_BYTES, check, doubles, end_job, frozen, new_array, start_job
-from fastlsq._kernels.small cimport chebyshev_to_powers, dot
+from fastlsq._kernels.small cimport chebyshev_to_powers, dot, newton_to_powers
 
 cnp.import_array()
 
@@ -19,6 +19,7 @@ cdef struct Mapping:
     bint intercept
     const double* shift
     const double* stretch  # NULL unless it is a polynomial
+    const double* nodes  # and then the gains; NULL or zeros for Chebyshev's basis
     const int32_t* exponents  # NULL if nothing was scaled
     const uint8_t* unidentified
 
@@ -36,7 +37,12 @@ cdef inline void _map_row(const Mapping* mapping, const double* row, double* out
     if mapping.stretch != NULL:
         # In powers of x over about its range, which cannot overflow on the way.
         stretch = frexp(mapping.stretch[0], &extra)
-        chebyshev_to_powers(row, n, ldexp(mapping.shift[0], extra), stretch, out, scratch)
+        if mapping.nodes == NULL or mapping.nodes[n] == 0:
+            chebyshev_to_powers(row, n, ldexp(mapping.shift[0], extra), stretch, out, scratch)
+        else:
+            for j in range(2 * n):
+                scratch[j] = ldexp(mapping.nodes[j], extra if j < n else -extra)
+            newton_to_powers(row, n, scratch, scratch + n, out)
     else:
         memcpy(out, row, n * sizeof(double))
         if mapping.intercept:
@@ -115,7 +121,7 @@ def spread(dict arrays, cnp.ndarray root, bint intercept, bint classical, bint w
     dims[axes] = rows
     dims[axes + whole] = n
     result = cnp.PyArray_EMPTY(axes + 1 + whole, dims, cnp.NPY_FLOAT64, False)
-    memory = new_array(1, (rows + 2) * n, 0)
+    memory = new_array(1, (rows + 3) * n, 0)
     cdef double* out = doubles(result)
     cdef double* mapped = doubles(memory)
     cdef double* lengths = mapped + rows * n
@@ -127,6 +133,7 @@ def spread(dict arrays, cnp.ndarray root, bint intercept, bint classical, bint w
     cdef Mapping mapping
     mapping.n, mapping.predictors, mapping.intercept = n, p, intercept
     mapping.shift, mapping.stretch = doubles(shifts), <const double*>_data(arrays, "stretch")
+    mapping.nodes = <const double*>_data(arrays, "nodes")
     mapping.exponents = <const int32_t*>_data(arrays, "exponents")
     mapping.unidentified = <const uint8_t*>_data(arrays, "unidentified")
     for design in range(designs):
@@ -148,6 +155,7 @@ def spread(dict arrays, cnp.ndarray root, bint intercept, bint classical, bint w
                 out[fit * size + j] = (mapped[j] if whole else lengths[j]) * factor
         mapping.shift += p
         mapping.stretch += mapping.stretch != NULL
+        mapping.nodes += 2 * n * (mapping.nodes != NULL)
         mapping.exponents += (p + k + 1) * (mapping.exponents != NULL)
         mapping.unidentified += n * (mapping.unidentified != NULL)
     return frozen(result)

@@ -56,15 +56,16 @@ cdef void _share_basis(Part* parts, Py_ssize_t count, Py_ssize_t j, Py_ssize_t h
         column[0] += parts[s].rows.data[0] * (parts[s].shifts[j] * ratio - shift[0])
 
 
-cdef object _reduced(cnp.ndarray columns, Py_ssize_t n):
+cdef object _reduced(cnp.ndarray columns, Py_ssize_t n, bint stiff):
     """At most n + 1 rows with the same fits, and a first column that is zero below its top."""
     cdef Py_ssize_t i, j, width = cnp.PyArray_DIM(columns, 0), height = cnp.PyArray_DIM(columns, 1)
     cdef Matrix matrix = view(doubles(columns), height, width, height)
-    if height <= n + 1:
+    if height <= n + 1 and not stiff:
         work = new_array(1, width, 0)
         eliminate_first_column(matrix, doubles(work))
         return columns.T
-    rows, units = Fits(columns[:n].T, columns[n:].T, None, 0, -1, 0.0, "raise", None).triangle()[:2]
+    fits = Fits(columns[:n].T, columns[n:].T, None, 0, -1, 0.0, "raise", None)
+    rows, units = fits.triangle(stiff)[:2]
     matrix = view(doubles(rows), n + 1, width, n + 1)
     for j in range(width):
         for i in range(n + 1):
@@ -72,8 +73,8 @@ cdef object _reduced(cnp.ndarray columns, Py_ssize_t n):
     return rows
 
 
-def merge_triangles(list summaries, Py_ssize_t predictors):
-    """The fields of one summary: the QR of the stacked rows, once they share a basis."""
+def merge_triangles(list summaries, Py_ssize_t predictors, bint stiff):
+    """A summary's first six fields: the QR of the stacked rows, once they share a basis."""
     cdef Py_ssize_t j, s, height = 0, heaviest = 0, kept = 0, count = len(summaries)
     cdef Py_ssize_t stored = len(summaries[0].scales)
     cdef double mean, weight_scale = INFINITY, log_weights = 0
@@ -103,7 +104,7 @@ def merge_triangles(list summaries, Py_ssize_t predictors):
     cdef double* shift = doubles(shifts)
     for j in range(stored):
         _share_basis(parts, count, j, heaviest, doubles(scales) + j, shift + j)
-    rows = _reduced(columns, predictors + 1)
+    rows = _reduced(columns, predictors + 1, stiff)
     cdef Matrix merged = view(doubles(rows), len(rows), stored + 1, len(rows))
     for j in range(stored):  # shift by the mean
         mean = shift[j] + at(merged, 0, 1 + j)[0] / merged.data[0]

@@ -8,7 +8,7 @@ The Gaussian: its sums are smooth in the query, so over one bandwidth they follo
 error, from their values at Chebyshev nodes.
 
 A query that fails the guard is tried again on finer proxies and in a better basis, and is
- then left as doubtful.
+then left as doubtful.
 """
 
 from libc.math cimport fabs
@@ -18,7 +18,7 @@ from fastlsq._kernels.direct cimport (
 )
 from fastlsq._kernels.proxies cimport chebyshev_nodes, compress, cover, lagrange_basis
 from fastlsq._kernels.sites cimport (
-    MAX_LEVELS, MAX_ORDER, Points, Series, Tree, first_beyond, nearest_site, proxy_points,
+    MAX_LEVELS, MAX_ORDER, Points, Series, Tree, first_beyond, gives_up, nearest_site, proxy_points,
 )
 from fastlsq._kernels.vec cimport (
     LANES, MAX_LANES, largest, load, load_repeating, round_up, splat, vec,
@@ -76,6 +76,8 @@ cdef void _walk(Group* group, Py_ssize_t first, Py_ssize_t last, char* doubtful)
         aim(group, query, min(last - query, LANES))
         clear(group)
         add_range(group, 0, sites, False)
+        if gives_up(group.smoothing, group.terms):
+            return
         flush(group)
         _conclude(group, query, min(last - query, LANES), 0, sites, doubtful)
 
@@ -229,7 +231,9 @@ cdef void smooth_queries(const Smoothing* smoothing, Py_ssize_t first, Py_ssize_
     cdef Group group
     cdef Batch everything
     place_group(&group, smoothing, workspace)
-    if smoothing.tree.dimensions == 1 and smoothing.kernel != GAUSSIAN:
+    if smoothing.irregular:
+        _walk(&group, first, last, doubtful)
+    elif smoothing.tree.dimensions == 1 and smoothing.kernel != GAUSSIAN:
         everything.start[0] = everything.middle[0] = everything.end[0] = 0
         everything.start[1] = everything.middle[1] = everything.end[1] = smoothing.tree.count
         everything.left.first = everything.left.last = 0

@@ -8,8 +8,8 @@ from libc.math cimport exp
 
 from fastlsq._kernels.geometry cimport expand_terms, slope_at, term_degree
 from fastlsq._kernels.sites cimport (
-    LEAF_SITES, Tree, count_terms, nearest_site, node_box, node_end, node_proxies, node_start,
-    proxy_points, site_points,
+    LEAF_SITES, Tree, count_terms, gives_up, nearest_site, node_box, node_end, node_proxies,
+    node_start, proxy_points, site_points,
 )
 from fastlsq._kernels.small cimport (
     ROUNDING, back_substitute, cholesky, dot, forward_substitute, invert, row_squares, scale_gram,
@@ -97,9 +97,10 @@ cdef void aim(Group* group, Py_ssize_t first, int count) noexcept nogil:
 
 
 cdef void recentre(Group* group) noexcept nogil:
-    """Move the anchor to the weighted mean that the sums show."""
+    """Move the anchor and the level to the weighted means that the sums show."""
     cdef Py_ssize_t k
-    cdef vec moved, step
+    cdef vec step, moved = group.level + group.sums[group.terms * group.terms] / group.sums[0]
+    group.level = where_finite(moved, moved, group.level)
     for k in range(group.dimensions if group.terms > 1 else 0):
         moved = group.anchor[k] + (group.sums[(1 + k) * group.terms]
                                    / (group.sums[0] * group.metric[k]))
@@ -267,7 +268,7 @@ cdef void _add_node(Group* group, int level, Py_ssize_t index, Py_ssize_t first,
     cdef const double* box = node_box(tree, level, index)
     cdef vec low = splat(0), high = splat(0), near, square = splat(0)
     cdef Points points
-    if start >= last or end <= first:
+    if start >= last or end <= first or gives_up(smoothing, group.terms):
         return
     for k in range(group.dimensions):
         low = (box[k] - group.anchor[k]) * group.metric[k]

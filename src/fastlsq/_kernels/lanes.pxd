@@ -8,6 +8,7 @@ cdef struct Demands:
     bint by_triangle
     bint allow_zero_columns
     double trace_limit  # below which the rank is certainly full
+    double precision  # of the coarsest column
     double rcond  # or negative
     double gram_limit
 

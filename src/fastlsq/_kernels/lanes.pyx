@@ -7,6 +7,7 @@ ladder. The one deficiency that is common, a column of zeros, is settled here.
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t
 
+from fastlsq._kernels.rounding cimport null_of_constant
 from fastlsq._kernels.small cimport (
     HARMLESS_INFLATION, LARGEST_SQUARE, REFINABLE_INFLATION, SMALLEST_SQUARE, back_substitute,
     chebyshev_to_powers, cholesky, dot, excess_error, forward_substitute, invert,
@@ -89,6 +90,15 @@ cdef inline int _solve(LaneFit* fit, Py_ssize_t n, bint from_gram, bint wants_co
     invert(triangle, n, n, inverse_pivot, root)
     cdef vec trace = row_squares(root, n, n, n, True, variance)
     good &= lanes_less(trace, splat(demands.trace_limit))
+    if table.polynomial:  # its range may be only rounding
+        probe = fit.basis[0] * fit.basis[stored_columns(table)] * (4 * demands.precision)
+        good &= lanes_less(probe * probe, splat(1))
+    elif table.intercept:  # as in `certainly_full_rank`
+        square, size = splat(0), splat(2 * demands.precision) / inverse_length[0]
+        for j in range(1, n):
+            probe = fit.present[j] * fit.basis[j - 1] * inverse_length[j] * size
+            square += variance[j] * probe * probe
+        good &= lanes_less(square, splat(1))
     if demands.rcond >= 0:
         good &= lanes_less(unscaled_condition(variance, inverse_length, n) * demands.rcond
                            * demands.rcond, splat(1))
@@ -208,6 +218,7 @@ cdef void _mark_deficient(LaneFit* fit, int lanes, Results* results) noexcept no
     if fit.table.targets:
         empty += fit.rss[0] * 0.0
     cdef int i
+    cdef double value
     for j in range(n * fit.table.targets):
         fit.coefficients[j] += empty
         fit.solution[j] += empty
@@ -217,6 +228,10 @@ cdef void _mark_deficient(LaneFit* fit, int lanes, Results* results) noexcept no
             results.deficient = True
             for j in range(n):
                 results.unidentified[fit.members[i] * n + j] = lane(fit.present[j], i) == 0
+                if lane(fit.present[j], i) == 0 and results.null != NULL:
+                    value = lane(fit.basis[j - 1], i) if fit.table.intercept and j > 0 else 0
+                    results.null[fit.members[i] * n + j] = null_of_constant(
+                        j, value / lane(fit.inverse_length[0], i))
 
 
 cdef void emit_lanes(LaneFit* fit, bint from_gram, int lanes, Results* results) noexcept nogil:

@@ -20,9 +20,14 @@ cdef struct Results:
     double* root  # root_columns x n, starting as zeros: a row is a column of P
     Py_ssize_t root_columns
     double* meat  # k x root_columns x root_columns; the robust covariance is P meat P'
-    int64_t* clusters
+    double* clusters  # how many; under decay, how many of equal weight they are worth
+    double* mass  # under decay, the sum of the rows' decay factors
+    double* effective_rows  # and how many rows of equal weight they are worth
     # These start as zeros, and only unusual fits write to them and raise their flag.
     int32_t* exponents  # of the scales: per stored column, and then the root weights'
     uint8_t* unidentified  # n
+    double* null  # n: a direction that the rows cannot see, as `rounding.pxd` describes
+    double* nodes  # 2 x n: Newton's nodes and gains
     bint rescaled
+    bint has_nodes
     bint deficient

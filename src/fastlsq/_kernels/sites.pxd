@@ -7,6 +7,7 @@ cdef enum:
     LEAF_SITES = 32
     MAX_LEVELS = 64
     MAX_ORDER = 24
+    MANY_TERMS = 32
 
 cdef struct Tree:
     # Sites are the distinct rows of x: sorted for one predictor, in k-d order for several. Node j
@@ -49,6 +50,7 @@ cdef struct Smoothing:
     Kernel kernel
     int degree
     bint constant_radius
+    bint irregular  # a later query's window may start or end before an earlier one's
     Py_ssize_t count
     const double* queries  # count x dimensions
     const double* radii
@@ -57,6 +59,9 @@ cdef struct Smoothing:
     double* slopes  # count x dimensions
     double* leverages  # the hat value of a unit weight at the query
     double* variances  # of the value, for errors of variance 1 / weight
+    # Whether to give up. With many terms one query takes long, so it asks as it goes.
+    bint (*stopped)(void* asker) noexcept nogil
+    void* asker
 
 
 cdef inline Py_ssize_t count_terms(Py_ssize_t dimensions, int degree) noexcept nogil:
@@ -64,6 +69,10 @@ cdef inline Py_ssize_t count_terms(Py_ssize_t dimensions, int degree) noexcept n
     if degree < 2:
         return 1 + degree * dimensions
     return (dimensions + 1) * (dimensions + 2) // 2
+
+
+cdef inline bint gives_up(const Smoothing* smoothing, Py_ssize_t terms) noexcept nogil:
+    return terms > MANY_TERMS and smoothing.stopped(smoothing.asker)
 
 
 cdef inline int proxy_order(Kernel kernel, int degree, bint variances) noexcept nogil:

@@ -192,3 +192,15 @@ cdef inline void chebyshev_to_powers(const vec* z, Py_ssize_t n, vec shift, vec 
             later[i] = powers[i]
             powers[i] = following
         powers[0] += z[j]
+
+
+cdef inline void newton_to_powers(const vec* z, Py_ssize_t n, const vec* nodes, const vec* gains,
+                                  vec* powers) noexcept nogil:
+    """Expand z[0] + (x - nodes[0]) gains[0] (z[1] + ...): Horner's rule, on polynomials."""
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        powers[i] = splat(0)
+    for j in range(n - 1, -1, -1):
+        for i in range(n - 1, -1, -1):
+            powers[i] = ((powers[i - 1] if i else splat(0)) - nodes[j] * powers[i]) * gains[j]
+        powers[0] += z[j]

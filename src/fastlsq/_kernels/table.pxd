@@ -2,9 +2,9 @@
 #
 # The *stored* columns are the caller's predictors followed by the targets. The *working* columns
 # are the ones that are solved for: [1 | predictors | targets], each scaled by a power of two and
-# shifted. For a polynomial, Chebyshev polynomials of the one predictor take the predictors' place.
+# shifted. For a polynomial, basis polynomials of the one predictor take the predictors' place.
 
-from libc.float cimport DBL_EPSILON
+from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
@@ -34,6 +34,11 @@ cdef struct Basis:
     # For a polynomial: n x n, column j is working column j in powers of the scaled predictor.
     double* powers
     double* powers_low
+    # Newton's basis, where Chebyshev's does not suit the rows. Working column j + 1 is column j
+    # times (x - nodes[j]) gains[j]. The gains follow the nodes in memory.
+    double* nodes
+    double* gains
+    Py_ssize_t distinct  # how many of the nodes are; 0 for Chebyshev's basis
 
 cdef struct Table:
     Py_ssize_t rows
@@ -51,7 +56,10 @@ cdef struct Table:
     bint intercept  # working column 0 is constant and is never penalised
     bint polynomial
     bint prepared  # the blocks hold the working columns themselves, the constant included
-    double precision  # of the numbers that the table's float64 was made from
+    # For rows that stand for others: each predictor's precision in those. NULL to look at the data.
+    const double* precisions
+    double rounding  # relative error that making those rows may have added to a column
+    double log_decay  # a row's weight falls by this much, in logarithm, for each row after it
     bint drop  # leave out the rows that are not finite
     double ridge
     Basis basis
@@ -125,12 +133,14 @@ cdef inline void start_table(Table* table, Py_ssize_t rows, Py_ssize_t predictor
     table.index = NULL
     table.weights.data = NULL
     table.equal_weights = table.intercept = table.polynomial = table.prepared = table.drop = False
-    table.precision = DBL_EPSILON
-    table.ridge = 0
+    table.precisions = NULL
+    table.ridge = table.rounding = table.log_decay = 0
 
 
-cdef inline void prepare_table(Table* table, const Block* block, Py_ssize_t rows) noexcept nogil:
+cdef inline void prepare_table(Table* table, const Block* block, Py_ssize_t rows,
+                               const double* precisions) noexcept nogil:
     """Swap the table's data for weighted rows in its working basis, such as their triangle."""
+    table.precisions = precisions
     table.blocks = block
     table.block_count = 1
     table.rows = rows
@@ -146,6 +156,19 @@ cdef inline double value_at(const Table* table, const Block* block, Py_ssize_t r
     if table.index != NULL:
         row = table.index[row]
     return element(block.data + row * block.row_stride + column * block.column_stride, block.dtype)
+
+
+cdef inline double weight_if_kept(const Table* table, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t b, c
+    if table.drop:
+        for b in range(table.block_count):
+            for c in range(table.blocks[b].columns):
+                if not isfinite(value_at(table, table.blocks + b, row, c)):
+                    return 0
+    cdef double weight = 1
+    if table.weights.data != NULL:
+        weight = value_at(table, &table.weights, row, 0)
+    return weight if isfinite(weight) else 0
 
 
 cdef inline Py_ssize_t count_halves(const Table* table) noexcept nogil:

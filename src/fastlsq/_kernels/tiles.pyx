@@ -12,13 +12,14 @@ from fastlsq._kernels.table cimport (
     slot, stored_columns, tile_columns,
 )
 from fastlsq._kernels.twofold cimport (
-    Twofold, chebyshev_step, exact_sum, normalised, times, twofold,
+    Twofold, chebyshev_step, exact_sum, normalised, scaled, times, twofold,
 )
 from fastlsq._kernels.vec cimport (
     ALL_LANES, LANES, MAX_LANES, lane, lane_numbers, lanes_less, largest, load, log_of_weight,
     prefetch, round_up, smallest, splat, store, total, transpose, vec, vmax, vmin, vsqrt,
     where_finite, where_less,
 )
+from fastlsq._kernels.window cimport vexp
 
 cdef enum:
     ROWS_AHEAD = 24  # of scattered rows, fetched early
@@ -162,8 +163,8 @@ cdef void weigh_rows(const Table* table, Form form, Tile* tile) noexcept nogil:
     """Given the stored columns and weights: drop rows, and find the working weights and roots."""
     cdef Py_ssize_t i
     cdef vec weight, present, kept = splat(0)
-    cdef double scale = 1 if form == STORED else table.basis.root_weight_scale
-    cdef bint uneven = table.weights.data != NULL and not table.equal_weights
+    cdef double scale = 1 if form == STORED or table.prepared else table.basis.root_weight_scale
+    cdef bint uneven = (table.weights.data != NULL and not table.equal_weights) or table.log_decay
     if table.drop:
         _drop_rows(table, form, tile)
     for i from 0 <= i < tile.rows by LANES:
@@ -202,8 +203,30 @@ cdef inline Twofold _exactly_shifted(vec value, vec root, double scale, vec shif
     return exact_sum(_if_kept(value, root) * scale, _if_kept(-shift, root))
 
 
-cdef inline void _expand_polynomial(const Table* table, Form form, Tile* tile) noexcept nogil:
-    """Fill the design with f T_j(t): f is 1 with an intercept, and the predictor without."""
+cdef inline vec _first_term(const Table* table, vec x, vec root) noexcept nogil:
+    """1 with an intercept, and the predictor without. Even degree 0 must notice NaN."""
+    return (splat(1) if table.intercept else _if_kept(x, root) * table.basis.scale[0]) + x * 0.0
+
+
+cdef void _expand_newton(const Table* table, Form form, Tile* tile) noexcept nogil:
+    """Each factor is an exact difference, so even the smallest entries keep their digits."""
+    cdef Py_ssize_t i, j
+    cdef Twofold term
+    cdef vec root, x
+    for i from 0 <= i < tile.rows by LANES:
+        root, x = load(tile.roots + i), load(tile.spare + i)
+        term = twofold(_first_term(table, x, root) * (root if form == WEIGHTED else splat(1)),
+                       splat(0))
+        for j in range(table.n):
+            store(tile.data + j * tile.ld + i, term.high)
+            if form == EXACT:
+                store(tile.low + j * tile.ld + i, term.low)
+            term = normalised(times(term, scaled(_exactly_shifted(
+                x, root, table.basis.scale[0], splat(table.basis.nodes[j])), table.basis.gains[j])))
+
+
+cdef inline void _expand_chebyshev(const Table* table, Form form, Tile* tile) noexcept nogil:
+    """Fill the design with T_j(t) times the first term."""
     cdef Py_ssize_t i, j, ld = tile.ld, n = table.n
     cdef Twofold t, last, current, following
     cdef vec root, x, factor, zero = splat(0), shift = _shift(table, tile, 0)
@@ -213,8 +236,7 @@ cdef inline void _expand_polynomial(const Table* table, Form form, Tile* tile) n
         root = load(tile.roots + i)
         x = load(tile.spare + i)
         t = _exactly_shifted(x, root, table.basis.scale[0], shift)
-        factor = splat(1) if table.intercept else _if_kept(x, root) * table.basis.scale[0]
-        factor += x * 0.0  # so that degree 0 notices NaN too
+        factor = _first_term(table, x, root)
         if form == WEIGHTED:
             t.high *= stretch
             current.high = factor * root
@@ -238,10 +260,12 @@ cdef void to_working_basis(const Table* table, Form form, Tile* tile) noexcept n
     cdef Py_ssize_t i, j, rows = tile.rows
     cdef double* column
     cdef Twofold value
-    if table.polynomial and form == WEIGHTED:
-        _expand_polynomial(table, WEIGHTED, tile)
+    if table.polynomial and table.basis.distinct:
+        _expand_newton(table, form, tile)
+    elif table.polynomial and form == WEIGHTED:
+        _expand_chebyshev(table, WEIGHTED, tile)
     elif table.polynomial:
-        _expand_polynomial(table, EXACT, tile)
+        _expand_chebyshev(table, EXACT, tile)
     elif table.intercept:
         for i from 0 <= i < rows by LANES:
             store(tile.data + i, load(tile.roots + i) if form == WEIGHTED else splat(1))
@@ -283,7 +307,8 @@ cdef void load_tile(const Table* table, Form form, bint imaginary, Py_ssize_t fi
         tile.ahead += (first + count) * blocks[0].row_stride
         tile.ahead_end += min(first + 2 * count, table.rows) * blocks[0].row_stride
 
-    tile.weighted = table.weights.data != NULL or table.drop or not as_stored or form != WEIGHTED
+    tile.weighted = (table.weights.data != NULL or table.drop or table.log_decay or not as_stored
+                     or form != WEIGHTED)
     if not tile.weighted:
         return
     if table.weights.data != NULL:
@@ -292,6 +317,10 @@ cdef void load_tile(const Table* table, Form form, bint imaginary, Py_ssize_t fi
         for i from 0 <= i < tile.rows by LANES:
             store(tile.weights + i,
                   where_less(lane_numbers(), splat(count - i), splat(1), splat(0)))
+    if table.log_decay:
+        for i from 0 <= i < tile.rows by LANES:
+            store(tile.weights + i, load(tile.weights + i) * vexp(
+                table.log_decay * vmax(splat(table.rows - 1 - first - i) - lane_numbers(), splat(0))))
     weigh_rows(table, form, tile)
     if form == STORED:
         return

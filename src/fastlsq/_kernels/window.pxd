@@ -24,7 +24,8 @@ cdef inline int polynomial_degree(Kernel kernel) noexcept nogil:
 
 
 cdef inline vec vexp(vec x) noexcept nogil:
-    """exp(max(x, -300)) for x < 700, as 2^n exp(r) with |r| <= log(2) / 2."""
+    """exp(x) for x < 700, as 2^n exp(r) with |r| <= log(2) / 2. It is 0 below -300."""
+    cdef vec above = where_less(x, splat(-300), splat(0), splat(1))
     x = vmax(splat(-300), x)
     cdef vec n = rounded(x * 1.4426950408889634 + 6755399441055744.0) - 6755399441055744.0
     cdef vec r = (x - n * 0.6931471803691238) - n * 1.9082149292705877e-10
@@ -40,7 +41,7 @@ cdef inline vec vexp(vec x) noexcept nogil:
     odd = odd * r2 + 1.0 / 6.0
     even = even * r2 + 0.5
     odd = odd * r2 + 1.0
-    return ((even * r + odd) * r + 1.0) * power_of_two(n)
+    return ((even * r + odd) * r + 1.0) * (power_of_two(n) * above)
 
 
 cdef inline vec kernel_weight(Kernel kernel, vec square, vec distance) noexcept nogil:

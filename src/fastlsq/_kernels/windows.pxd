@@ -5,8 +5,12 @@ from fastlsq._kernels.table cimport Table
 cdef enum:
     MAX_TREE_LEVELS = 64
 
+cdef extern from *:
+    # Rows that have decayed this far are gone: the squares of their weights would soon underflow.
+    const double FORGOTTEN "1e-100"
+
 cdef struct HardWindow:
-    # A window that the guard rejected, as a prepared table of n + 1 rows.
+    # A window that is not solved in its lane, as a prepared table of n + 1 rows.
     Py_ssize_t row
     double* matrix  # (n + 1) x (n + 1), column-major
     double* shift
@@ -20,7 +24,10 @@ cdef struct Windows:
     Results* results
     Py_ssize_t window  # 0 to expand
     Py_ssize_t least_rows
+    Py_ssize_t first_ready  # no earlier row has a fit
+    bint only_reduce  # hand over every window that has a fit
     double log_decay  # per row; 0 or negative
+    const double* floors  # under decay, per predictor: a centred square below this is forgotten
     Py_ssize_t segment_rows
     Py_ssize_t segments
     Py_ssize_t core_segments  # the whole segments before one that all its windows hold

@@ -23,7 +23,10 @@ from fastlsq._kernels.vec cimport (
 cdef enum:
     # A summary: these, then n + 1 origins, then for each row of the triangle D and the rest of U.
     KEPT
-    LOG_WEIGHTS
+    # Under decay, sums over the rows with each one's decay factor d:
+    SQUARED_MASS  # of d²
+    MASS  # of d
+    LOG_WEIGHTS  # of d log(weight)
     RSS
     ORIGINS
     REGISTER_ORDER = 6
@@ -100,18 +103,22 @@ cdef inline void _add_row(const Windows* windows, const Tile* tile, Py_ssize_t i
                                               where_less(zero, weight, row[j], zero))
         row[j] = where_less(zero, weight, row[j] - summary[ORIGINS + j], zero)
     summary[KEPT] += present
-    summary[LOG_WEIGHTS] += present * log_age
+    cdef double decay = exp(log_age) if log_age else 1
+    if windows.log_decay:
+        summary[MASS] += present * decay
+        summary[SQUARED_MASS] += present * (decay * decay)
     if table.weights.data != NULL:
-        summary[LOG_WEIGHTS] += log_of_weight(weight)
-    _rotate(summary, n, row, 0, weight * exp(log_age) if log_age else weight)
+        summary[LOG_WEIGHTS] += log_of_weight(weight) * decay
+    _rotate(summary, n, row, 0, weight * decay)
     if table.intercept:
         _follow_means(summary, n)
 
 
-cdef inline void _age(vec* summary, Py_ssize_t n, double log_age, double factor) noexcept nogil:
+cdef inline void _age(vec* summary, Py_ssize_t n, vec factor) noexcept nogil:
     cdef Py_ssize_t i
-    summary[LOG_WEIGHTS] += summary[KEPT] * log_age
-    summary[RSS] *= factor
+    summary[SQUARED_MASS] *= factor
+    for i in range(SQUARED_MASS, ORIGINS):
+        summary[i] *= factor
     for i in range(n):
         summary[_row_start(n, i) + i] *= factor
 
@@ -202,26 +209,24 @@ cdef void _gather(const Windows* windows, int level, const Py_ssize_t* nodes, co
     cdef Py_ssize_t e, n = windows.table.n, size = _size(n)
     cdef double* values = <double*>out
     cdef const double* node
-    cdef double factor
+    cdef double[MAX_LANES] factors
     cdef int i
     _assign(out, NULL, n)
     for i in range(LANES):
+        factors[i] = 1
         if not 0 <= nodes[i] < windows.segments >> level:
             continue
         node = windows.tree + (windows.level_start[level] + nodes[i]) * size
-        factor = exp(windows.log_decay * ages[i])
+        factors[i] = exp(windows.log_decay * ages[i])
         for e in range(size):
             values[e * LANES + i] = node[e]
-        values[LOG_WEIGHTS * LANES + i] += node[<int>KEPT] * windows.log_decay * ages[i]
-        values[RSS * LANES + i] *= factor
-        for e in range(n):
-            values[(_row_start(n, e) + e) * LANES + i] *= factor
+    _age(out, n, load(factors))
 
 
 cdef inline void _advance(const Windows* windows, Scratch* scratch, Py_ssize_t index, double decay,
                           Py_ssize_t n, vec* row) noexcept nogil:
     if windows.log_decay:
-        _age(scratch.head, n, windows.log_decay, decay)
+        _age(scratch.head, n, splat(decay))
     _add_row(windows, &scratch.tile, index, 0, scratch.head, n, row)
 
 
@@ -324,15 +329,50 @@ cdef void _hand_over(const Windows* windows, Scratch* scratch, const vec* summar
         windows.redo(windows.context, worker, hard)
 
 
+cdef void _forget(const Windows* windows, vec* summary) noexcept nogil:
+    """Make a column constant once only forgotten rows say that it is not."""
+    cdef Py_ssize_t i, j, n = windows.table.n, first = windows.table.intercept
+    cdef vec* stored
+    cdef vec square, floor
+    for j in range(first, n):
+        square, floor = summary[_row_start(n, j) + j], splat(windows.floors[j - first])
+        for i in range(first, j):
+            stored = summary + _row_start(n, i)
+            square += stored[i] * stored[j] * stored[j]
+        if lanes_less(square, floor):
+            for i in range(j + 1):
+                stored = summary + _row_start(n, i)
+                stored[j] = where_less(square, floor, splat(0), stored[j])
+
+
+cdef void _write_masses(const LaneFit* fit, const vec* summary, int lanes,
+                        Results* results) noexcept nogil:
+    cdef vec effective = summary[MASS] * summary[MASS] / summary[SQUARED_MASS]
+    cdef int i
+    for i in range(LANES):
+        if lanes >> i & 1:
+            results.mass[fit.members[i]] = lane(summary[MASS], i)
+            results.effective_rows[fit.members[i]] = lane(effective, i)
+
+
 cdef void _conclude(const Windows* windows, Scratch* scratch, const vec* summary, int lanes,
                     int worker) noexcept nogil:
     """Solve and write the windows whose triangles are in the lane fit."""
     cdef LaneFit* fit = &scratch.fit
+    cdef double[MAX_LANES] ready
+    cdef int i
+    for i in range(LANES):
+        ready[i] = fit.members[i] >= windows.first_ready
     # Too few rows, or all of them decayed to nothing, is no fit.
-    cdef vec rows = fit.kept
-    if windows.log_decay and windows.table.intercept:
-        rows = where_less(splat(0), fit.matrix[0], rows, splat(0))
+    cdef vec rows = fit.kept * load(ready)
+    if windows.log_decay and not windows.only_reduce:
+        rows = where_less(splat(FORGOTTEN), summary[MASS], rows, splat(0))
     cdef int short = lanes_less(rows, splat(windows.least_rows))
+    if windows.only_reduce:
+        _hand_over(windows, scratch, summary, lanes & ~short, worker)
+        return
+    if windows.log_decay:
+        _write_masses(fit, summary, lanes, windows.results)
     if windows.table.ridge > 0:
         _penalise(windows, scratch, summary)
     cdef int good = solve_lanes(fit, False, False)
@@ -347,7 +387,7 @@ cdef void _conclude(const Windows* windows, Scratch* scratch, const vec* summary
 cdef inline void _fit(const Windows* windows, Scratch* scratch, Py_ssize_t first, int worker,
                       Py_ssize_t n, vec* row) noexcept nogil:
     cdef Py_ssize_t index, rows = windows.segment_rows, tail_rows = _tail_rows(windows)
-    cdef double decay = exp(windows.log_decay), log_age
+    cdef double decay = exp(windows.log_decay)
     cdef vec* summary = scratch.head
     cdef int i, lanes
     if windows.window:
@@ -365,9 +405,10 @@ cdef inline void _fit(const Windows* windows, Scratch* scratch, Py_ssize_t first
         if windows.window:
             summary = scratch.tails + index * _size(n)
             if windows.log_decay:
-                log_age = windows.log_decay * (index + 1)
-                _age(summary, n, log_age, exp(log_age))
+                _age(summary, n, splat(exp(windows.log_decay * (index + 1))))
             _merge(windows.table.intercept, summary, scratch.head, n, row)
+        if windows.log_decay and not windows.only_reduce:
+            _forget(windows, summary)
         lanes = 0
         for i in range(LANES):
             scratch.fit.members[i] = (first + i) * rows + index

@@ -8,9 +8,9 @@ import numpy as np
 from fastlsq._entry.call import check_options
 from fastlsq._entry.local import KERNELS
 from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Missing, check_rows, take, take_row_weights
+from fastlsq._intake import Missing, Points, check_rows, take, take_row_weights
 from fastlsq._local.bandwidth import cross_validate
-from fastlsq._local.result import LocalFit, group_series
+from fastlsq._local.result import LocalFit, group_series, origin_of
 from fastlsq._local.smoother import Rule, safe_unit
 from fastlsq._numbers import Array
 from fastlsq._options import positive_number, whole_number
@@ -50,11 +50,12 @@ def local_regression(
         The Gaussian's standard deviation, or where another kernel reaches zero.
     span : float, optional
         Instead, each query's bandwidth is the distance that holds this share of the rows. With
-        neither, leave-one-out cross-validation chooses the bandwidth.
+        neither, leave-one-out cross-validation chooses the bandwidth, and a window in a gap or
+        beyond the data is widened until its value is no noisier than one row.
     kernel : {"gaussian", "tricube", "epanechnikov", "bisquare"}
         The weight on a squared residual.
     degree : {0, 1, 2}
-        A window too poor for it falls back to the highest degree that it supports.
+        A window too poor for it keeps the terms that it supports.
     iterations : int
         The number of robust refits.
     weights : (n,) array_like, optional
@@ -204,19 +205,22 @@ def _fit(
         raise explain_bad_value(predictors, targets, given_weights, missing=missing)
     rule = _checked(rule, points.shape[1])
 
-    groups = group_series(points, values.reshape(len(values), -1).T, prior, drop)
+    low = predictors.remainder()
+    exact = Points(points, None if low is None else freeze(low.reshape(points.shape)))
+    shifted = points if low is None else exact.less(origin_of(exact))
+    groups = group_series(shifted, values.reshape(len(values), -1).T, prior, drop)
     if not groups:
         raise ValueError("no rows are left once gaps and zero weights are left out")
     spreads, bandwidth = None, rule.bandwidth
     if standardise and points.shape[1] > 1:
         kept = [np.ones(len(points), bool) if g.kept is None else g.kept for g in groups]
-        spreads = _trimmed_deviations(points[np.any(kept, axis=0)])
+        spreads = _trimmed_deviations(shifted[np.any(kept, axis=0)])
     if rule.span is None and bandwidth is None:
         bandwidth = freeze(cross_validate([group.rows for group in groups], rule, workers))
     fit = LocalFit(
         points, values, prior, bandwidth, rule.span, rule.kernel, rule.degree, rule.iterations,
         spreads, predictors.labels, (targets.labels or "y")[0] if targets.ndim == 1 else "y",
-        predictors.dates, missing, workers,
+        predictors.dates, missing, workers, rule.span is None and rule.bandwidth is None, exact.low,
     )  # fmt: skip
     vars(fit)["_groups"] = groups  # already sorted
     return fit

@@ -1,16 +1,15 @@
 """The result of a local regression."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._inference import bounds
-from fastlsq._intake import take_points
+from fastlsq._intake import Points, take_points
 from fastlsq._local.smoother import Rows, Rule, Smoother
-from fastlsq._numbers import Array
+from fastlsq._numbers import Array, amid
 from fastlsq._stored import Stored, freeze
 
 
@@ -20,6 +19,11 @@ class Group(NamedTuple):
     columns: Any  # an index into the series
     kept: Array | None  # a mask of the rows; None for all
     rows: Rows
+
+
+def origin_of(x: Points) -> Array | None:
+    """For predictors that float64 rounds, such as nanoseconds: they are smoothed as differences."""
+    return None if x.low is None else amid(x.values, 0)[0] * x.low.any(axis=0)
 
 
 def group_series(x: Array, series: Array, weights: Array | None, gaps: bool) -> list[Group]:
@@ -76,6 +80,24 @@ class LocalFit(Stored):
     _dates: bool
     _missing: str
     _workers: int | None
+    _widens: bool  # as in `Rule`
+    _x_low: Array | None  # what float64 rounded off x
+    _FORMAT = 2
+
+    @classmethod
+    def _migrate(cls, found: int, fields: dict[str, Any]) -> dict[str, Any]:
+        return fields if found == 2 else fields | {"_widens": False, "_x_low": None}
+
+    @cached_property
+    def _origin(self) -> Array | None:
+        return origin_of(Points(self.x, self._x_low))
+
+    def _shifted(self, points: Points) -> Array:
+        return points.values if self._origin is None else points.less(self._origin)
+
+    @cached_property
+    def _x(self) -> Array:
+        return self._shifted(Points(self.x, self._x_low))
 
     @cached_property
     def _series(self) -> Array:
@@ -83,13 +105,14 @@ class LocalFit(Stored):
 
     @cached_property
     def _groups(self) -> list[Group]:
-        return group_series(self.x, self._series, self.weights, self._missing == "drop")
+        return group_series(self._x, self._series, self.weights, self._missing == "drop")
 
     @cached_property
     def _smoothers(self) -> list[Smoother]:
         rule = Rule(
-            self.kernel, self.degree, self.iterations, self.span, self.bandwidth, self._spreads
-        )
+            self.kernel, self.degree, self.iterations, self.span, self.bandwidth, self._spreads,
+            self._widens,
+        )  # fmt: skip
         return [Smoother(group.rows, rule, self._workers) for group in self._groups]
 
     def _shaped(self, by_series: Array, shape: tuple[int, ...]) -> Any:
@@ -111,26 +134,28 @@ class LocalFit(Stored):
         if self.weights is not None:  # rows of no weight are predicted
             idle = (self.weights == 0) & np.isfinite(self.x).all(axis=1)
             if idle.any():
-                out[:, idle] = self._evaluate(self.x[idle], "values") + 0 * self._series[:, idle]
+                values = self._evaluate(self._x[idle], Smoother.values)
+                out[:, idle] = values + 0 * self._series[:, idle]
         return freeze(self._shaped(out, self.y.shape[:1]))
 
-    def _evaluate(self, points: Array, what: str) -> Array:
-        shape = (len(self._series), *points.shape[: 1 + (what == "slopes")])
+    def _evaluate(self, points: Array, read: Callable[[Smoother, Array], Array], *axes: int) -> Array:
+        """(series, points, *axes)."""
+        shape = (len(self._series), len(points), *axes)
         if self._missing == "drop":
             finite = np.isfinite(points).all(axis=1)
             if not finite.all():
                 out = np.full(shape, np.nan)
-                out[:, finite] = self._evaluate(points[finite], what)
+                out[:, finite] = self._evaluate(points[finite], read, *axes)
                 return out
         if self._groups[0].kept is None:
-            return self._smoothers[0].evaluate(points, what)
+            return read(self._smoothers[0], points)
         out = np.full(shape, np.nan)
         for group, smoother in zip(self._groups, self._smoothers, strict=True):
-            out[group.columns] = smoother.evaluate(points, what)
+            out[group.columns] = read(smoother, points)
         return out
 
     def _points(self, at: Any) -> tuple[Array, tuple[int, ...]]:
-        points = take_points(at, "at", self.x.shape[1], self._labels, self._missing)
+        points = self._shifted(take_points(at, "at", self.x.shape[1], self._labels, self._missing))
         return points.reshape(-1, self.x.shape[1]), points.shape[:-1]
 
     def predict(self, at: Any) -> Any:
@@ -147,7 +172,7 @@ class LocalFit(Stored):
         (q,) or (q, k) ndarray
         """
         points, shape = self._points(at)
-        return self._shaped(self._evaluate(points, "values"), shape)
+        return self._shaped(self._evaluate(points, Smoother.values), shape)
 
     def derivative(self, at: Any) -> Any:
         """The slope of the local polynomial at each point, which estimates the derivative.
@@ -165,7 +190,7 @@ class LocalFit(Stored):
         if self.degree == 0:
             raise ValueError("a fit of degree 0 has no slope; use degree=1 or degree=2")
         points, shape = self._points(at)
-        slopes = self._evaluate(points, "slopes")
+        slopes = self._evaluate(points, Smoother.slopes, self.x.shape[1])
         return self._shaped(slopes[..., 0] if self.x.shape[1] == 1 else slopes, shape)
 
     def interval(self, at: Any, level: float = 0.95) -> Array:
@@ -183,11 +208,8 @@ class LocalFit(Stored):
             Shaped like `predict`'s result, with a last axis that holds the lower and upper bound.
         """
         points, shape = self._points(at)
-        freedom = np.full((len(self._series), 1), np.nan)
-        for group, smoother in zip(self._groups, self._smoothers, strict=True):
-            freedom[group.columns, 0] = smoother.degrees_of_freedom()
-        values, errors = self._evaluate(points, "values"), self._evaluate(points, "errors")
-        return self._shaped(bounds(values, errors, freedom, level), shape)
+        bounds = self._evaluate(points, lambda smoother, at: smoother.intervals(at, level), 2)
+        return self._shaped(bounds, shape)
 
     def __repr__(self) -> str:
         window = f"bandwidth={self.bandwidth}" if self.span is None else f"span={self.span:.4g}"

@@ -1,6 +1,7 @@
-"""Series on one set of rows: sort them once, refit robustly, and evaluate anywhere."""
+"""Series on one set of rows: sort them once, place the windows, and evaluate anywhere."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from fastlsq._entry.local import Curve, Sites, find_ties, spatial_order
 from fastlsq._errors import check_range
+from fastlsq._local.series import Placed, SeriesFit
 from fastlsq._numbers import Array
 
-_EPSILON = float(np.finfo(float).eps)
+WIDEST = 4.0  # ranges of x; a window this wide gives the global polynomial
+_BISECTIONS = 12  # of a widened window's logarithm
 
 
 class Rule(NamedTuple):
@@ -22,6 +25,7 @@ class Rule(NamedTuple):
     span: float | None
     bandwidth: Any  # a float, or an array with one per predictor
     spreads: Any  # with a span: None, or what each predictor is divided by
+    widens: bool = False  # a window grows until its value is no noisier than one row
 
 
 def safe_unit(size: float) -> float:
@@ -39,11 +43,13 @@ def _in_units(values: Array) -> tuple[Array, float]:
     return (values if unit == 1 else values / unit), unit
 
 
-def _median(values: Array) -> float:
-    """Destroys the order of `values`."""
-    half = len(values) // 2
-    values.partition(half)
-    return float(values[half] if len(values) % 2 else (values[half] + values[:half].max()) / 2)
+def _with_ties_joined(column: Array) -> Array:
+    """One of several predictors, in which values that differ only by rounding are made equal."""
+    ordered = np.sort(column)
+    firsts = ordered[find_ties(ordered[:, None])[:-1].astype(np.intp)]
+    if len(firsts) > np.count_nonzero(ordered[1:] != ordered[:-1]):
+        return column
+    return firsts[firsts.searchsorted(column, "right") - 1]
 
 
 class Rows:
@@ -51,6 +57,8 @@ class Rows:
 
     def __init__(self, x: Array, series: Array, weights: Array | None) -> None:
         """`x` is (n, d) and `series` is (k, n)."""
+        if x.shape[1] > 1:
+            x = np.column_stack([_with_ties_joined(column) for column in x.T])
         self.order = x[:, 0].argsort() if x.shape[1] == 1 else np.lexsort(x.T)
         self.x = x.take(self.order, axis=0)
         if x.shape[1] == 1:
@@ -99,18 +107,18 @@ class Smoother:
         )  # fmt: skip
 
     @cached_property
-    def at_sites(self) -> tuple[Array, Array, Array | None]:
-        return self.sites.place()
+    def at_sites(self) -> Placed:
+        return Placed(*self.sites.place())
 
     def fit_sites(self, curve: Curve) -> Array:
-        return curve.fit(self.at_sites)[0]
+        return self.at_sites.fit(curve)[0]
 
     def by_row(self, of_sites: Array) -> Array:
         return of_sites if self.site_of_row is None else of_sites.take(self.site_of_row)
 
     @cached_property
-    def fits(self) -> list["_SeriesFit"]:
-        return [_SeriesFit(self, y) for y, _ in self.rows.series]
+    def fits(self) -> list[SeriesFit]:
+        return [SeriesFit(self, y) for y, _ in self.rows.series]
 
     def fitted(self, out: Array) -> None:
         """Write the fitted values in the rows' given order."""
@@ -119,103 +127,90 @@ class Smoother:
             row[self.rows.order] = values if unit == 1 else values * unit
         check_range(out, "the fitted values or the distances")
 
-    def evaluate(self, queries: Array, what: str) -> Array:
-        """The "values" (k, q), the "slopes" (k, q, d) or the "errors" (k, q) at finite queries."""
+    def values(self, queries: Array) -> Array:
+        """(k, q), at finite queries."""
+        out = self._evaluate(queries, lambda fit, placed, unit: fit.at(placed) * unit)
+        check_range(out, "the fitted values or the distances")
+        return out
+
+    def slopes(self, queries: Array) -> Array:
+        """(k, q, d)."""
+        x_units = self.rows.x_units
+        out = self._evaluate(queries, lambda fit, placed, unit: fit.slopes(placed) * (unit / x_units))
+        check_range(out, "the slopes or the distances")
+        return out
+
+    def intervals(self, queries: Array, level: float) -> Array:
+        """(k, q, 2)."""
+        return self._evaluate(queries, lambda fit, at, unit: fit.interval(self, at, level) * unit)
+
+    def _evaluate(self, queries: Array, read: Callable[[SeriesFit, Placed, float], Array]) -> Array:
         queries = np.divide(queries, self.rows.x_units, order="C")
         order: Any = slice(None)
         if len(queries) > 1:
             one = len(self.metric) == 1
             order = queries[:, 0].argsort() if one else spatial_order(queries, self.metric)
             queries = queries.take(order, axis=0)
-        placed = self.sites.place(queries)
-        out = np.empty((len(self.fits), *queries.shape[: 1 + (what == "slopes")]))
-        for row, fit, (_, unit) in zip(out, self.fits, self.rows.series, strict=True):
-            if what == "errors":
-                row[order] = fit.standard_errors(self, placed) * unit
-            elif what == "slopes":
-                row[order] = fit.at(placed, True) * (unit / self.rows.x_units)
-            else:
-                row[order] = fit.at(placed, False) * unit
-        if what != "errors":
-            check_range(out, "the fitted values or the distances")
+        placed = Placed(*self.sites.place(queries))
+        noisy, widened = self._widened(placed) if self.rule.widens else (None, None)
+        out = None
+        for i, (fit, (_, unit)) in enumerate(zip(self.fits, self.rows.series, strict=True)):
+            results = read(fit, placed, unit)
+            if widened is not None:
+                results[noisy] = read(fit, widened, unit)
+            out = np.empty((len(self.fits), *results.shape)) if out is None else out
+            out[i, order] = results
+        assert out is not None
         return out
 
-    def degrees_of_freedom(self) -> Array:
-        return np.array([fit.noise(self)[2] for fit in self.fits])
+    @cached_property
+    def variances(self) -> Curve:
+        """Gives Σ l² / weight for the row l of the smoother matrix, which y has no part in."""
+        return Curve(self.sites, self.rows.series[0][0], self.rows.weights, False, True)
 
+    @cached_property
+    def _row_variances(self) -> Array | None:
+        """Per site, that of its lightest row, and at least that of a row of the mean weight."""
+        weights = self.rows.weights
+        if weights is None:
+            return None
+        lightest = np.full(len(self.at_sites.queries), weights.mean())
+        np.minimum.at(lightest, self.by_row(np.arange(len(lightest))), weights)
+        return 1 / lightest
 
-class _SeriesFit:
-    """One series, with Cleveland's robust refits. It holds no reference back to its smoother."""
+    def _widened(self, placed: Placed) -> tuple[Array, Placed | None]:
+        """The queries whose values are noisier than one row, and the least windows that are not.
 
-    def __init__(self, smoother: Smoother, y: Array) -> None:
-        sites, prior = smoother.sites, smoother.rows.weights
-        self.y = y
-        self.plain = self.curve = Curve(sites, y, prior)
-        self.scale: float | None = None  # 6 median |residual|, of the last refit
-        self._plain_at_sites: Array | None = None
-        self._at_sites: Array | None = None
-        self._noise: tuple[Curve, float, float] | None = None
-        rounding = self._rounding_level() if smoother.rule.iterations else 0
-        for _ in range(smoother.rule.iterations):
-            fitted = self.at_sites(smoother)
-            median = _median(sites.residual_sizes(y, fitted))
-            if median <= rounding:
-                break
-            self.scale = 6 * median
-            self.curve = Curve(sites, y, sites.reweigh(y, prior, fitted, self.scale), True)
-            self._at_sites = None
-
-    def _rounding_level(self) -> float:
-        """Of a typical residual: y's own rounding, and the fit's. Outliers must not raise it."""
-        sample = self.y[:: len(self.y) // 32 + 1].copy()
-        sample.sort()
-        low, high = float(sample[len(sample) // 4]), float(sample[(3 * len(sample) - 1) // 4])
-        return 8 * _EPSILON * max(-low, high) + 1e-13 * (high - low)
-
-    def at_sites(self, smoother: Smoother) -> Array:
-        if self._at_sites is None:
-            values = smoother.fit_sites(self.curve)
-            if self._plain_at_sites is None:
-                self._plain_at_sites = values
-            else:  # a window whose every point was rejected keeps the plain fit
-                np.copyto(values, self._plain_at_sites, where=np.isnan(values))
-            self._at_sites = values
-        return self._at_sites
-
-    def at(self, placed: tuple[Array, ...], slopes: bool) -> Array:
-        results = self.curve.fit(placed, slopes)
-        if self.curve is not self.plain:
-            rejected = np.isnan(results[0])
-            if rejected.any():
-                again = tuple(part[rejected] for part in placed)
-                results[slopes][rejected] = self.plain.fit(again, slopes)[slopes]
-        return results[slopes]
-
-    def noise(self, smoother: Smoother) -> tuple[Curve, float, float]:
-        """A curve that gives variances, the errors' standard deviation, and its degrees of freedom.
-
-        For the smoother matrix L, the weighted squared residuals sum to sigma² (n - 2 tr L +
-        tr L'L) on average. A robust fit behaves like the plain fit to pseudo-residuals
-        psi(r) / mean(psi'), as any M-estimator does.
+        In a gap or beyond the data, a narrow window extrapolates from a few close rows, and swings
+        without bound.
         """
-        if self._noise is None:
-            prior = smoother.rows.weights
-            curve = Curve(smoother.sites, self.y, prior, False, True)
-            _, _, leverages, variances = curve.fit(smoother.at_sites, False, True)
-            weights = 1.0 if prior is None else prior
-            freedom = float(np.sum(1 + weights * smoother.by_row(variances - 2 * leverages)))
-            residuals = self.y - smoother.by_row(self.at_sites(smoother))
-            if self.scale is not None:
-                square = np.minimum(np.abs(residuals), self.scale) / self.scale
-                square *= square
-                residuals *= (1 - square) ** 2 / np.mean((1 - square) * (1 - 5 * square))
-            if freedom < 1e-8 * len(self.y):  # the fit interpolates
-                freedom = math.nan
-            size = np.abs(residuals).max() or 1.0
-            deviation = size * math.sqrt(np.sum(weights * (residuals / size) ** 2) / freedom)
-            self._noise = curve, deviation, freedom
-        return self._noise
+        allowed = np.full(len(placed.queries), 1 + 1e-9)
+        if self._row_variances is not None:
+            allowed *= self._row_variances[placed.nearest]
 
-    def standard_errors(self, smoother: Smoother, placed: tuple[Array, ...]) -> Array:
-        curve, deviation, _ = self.noise(smoother)
-        return deviation * np.sqrt(np.maximum(curve.fit(placed)[3], 0))
+        def too_noisy(chosen: Array, radii: Array) -> Array:
+            trial = placed.subset(chosen)._replace(radii=radii, widened=True)
+            return ~(trial.fit(self.variances)[3] <= allowed[chosen])
+
+        leverages = placed.fit(self.fits[0].plain, leverages=True)[2]  # they bound the variances
+        noisy = np.flatnonzero(~(leverages <= allowed))
+        if len(noisy):
+            noisy = noisy[too_noisy(noisy, placed.radii[noisy])]
+        if not len(noisy):
+            return noisy, None
+        x, queries = self.rows.x, placed.queries[noisy]
+        farthest = np.maximum(queries - x.min(axis=0), x.max(axis=0) - queries) * self.metric
+        widest = WIDEST * farthest.sum(axis=1)
+        low, high = placed.radii[noisy], placed.radii[noisy]
+        growing = np.flatnonzero(high < widest)
+        while len(growing):
+            low[growing], high[growing] = high[growing], np.minimum(2 * high[growing], widest[growing])
+            growing = growing[too_noisy(noisy[growing], high[growing])]
+            low[growing] = high[growing]
+            growing = growing[high[growing] < widest[growing]]
+        bracketed = np.flatnonzero(low < high)
+        for _ in range(_BISECTIONS):
+            middle = np.sqrt(low[bracketed]) * np.sqrt(high[bracketed])
+            narrow = too_noisy(noisy[bracketed], middle)
+            low[bracketed[narrow]], high[bracketed[~narrow]] = middle[narrow], middle[~narrow]
+        return noisy, placed.subset(noisy)._replace(radii=high, widened=True)

@@ -28,9 +28,11 @@ from fastlsq._regression.estimate import (
     estimate,
     labels_of,
     solve_directly,
+    warn_if_deficient,
 )
 from fastlsq._regression.fit import Fit
 from fastlsq._regression.keys import Keys, take_keys
+from fastlsq._regression.origins import Origins, about_origins, restore
 from fastlsq._regression.polynomial import PolynomialFit
 from fastlsq._streaming.dask import regress_dask
 
@@ -95,7 +97,8 @@ def regress(
     >>> fit.stderr.round(3)
     array([1.058, 0.566])
     """
-    return _fit(X, y, intercept, -1, weights, sigma, ridge, cov, clusters, missing, workers)
+    model = describe(intercept, -1, ridge, cov, missing, workers, weights is not None)
+    return warn_if_deficient(fit_model(X, y, weights, sigma, clusters, model))
 
 
 def polyfit(
@@ -138,7 +141,8 @@ def polyfit(
     """
     if not (type(degree) is int and 0 <= degree <= MAX_DEGREE):
         degree = whole_number(degree, "degree", 0, MAX_DEGREE)
-    return _fit(x, y, intercept, degree, weights, sigma, ridge, cov, clusters, missing, workers)
+    model = describe(intercept, degree, ridge, cov, missing, workers, weights is not None)
+    return warn_if_deficient(fit_model(x, y, weights, sigma, clusters, model))
 
 
 def take_error_structure(
@@ -150,6 +154,7 @@ def take_error_structure(
         raise ValueError("cov='cluster' and clusters must be given together")
     if sigma is not None and weights is not None:
         raise ValueError("give either weights or sigma, not both")
+    model["weighted"] |= sigma is not None
     if sigma is not None or clusters is not None or groups is not None:
         given = {"y": y, "weights": weights, "sigma": sigma, "clusters": clusters, "groups": groups}
         check_indexes(design, *(index_of(source, name) for name, source in given.items()))
@@ -168,42 +173,43 @@ def _take_design(X: Any, polynomial: bool) -> Data:
         return design
     if design.labels is not None:
         raise ValueError(f"x must be one column; got the columns {design.labels}")
-    return replace(design, values=design.array()[..., None], shape=(*design.shape, 1))
+    given = None if design.given is None else [design.given[0][..., None]]
+    return replace(design, values=design.array()[..., None], shape=(*design.shape, 1), given=given)
 
 
-def _fit(
-    X: Any,
-    y: Any,
-    intercept: bool,
-    degree: int,
-    weights: Any,
-    sigma: Any,
-    ridge: float,
-    cov: Covariance,
-    clusters: Any,
-    missing: str,
-    workers: int | None,
-) -> Any:
-    model = describe(intercept, degree, ridge, cov, missing, workers)
+def fit_model(X: Any, y: Any, weights: Any, sigma: Any, clusters: Any, model: Model) -> Fit:
+    """`regress` or `polyfit`, without the warning."""
+    degree = model["degree"]
     if sigma is None and clusters is None:
         try:
             arrays = regress_if_ready(
-                X, y, weights, intercept, degree, ridge, cov, missing, workers
-            )
+                X, y, weights, model["intercept"], degree, model["ridge"], model["cov"],
+                model["missing"], model["workers"],
+            )  # fmt: skip
             if arrays is not None:
-                return conclude(arrays, model, 3)
+                return conclude(arrays, model)
         except BadValueError:
             pass  # the general path names it
     if degree < 0 and is_sparse(X):
+        from fastlsq._sparse.dense import whole
         from fastlsq._sparse.regression import regress_sparse  # which imports scipy.sparse
 
-        return regress_sparse(X, y, weights, sigma, clusters, model)
+        fit = regress_sparse(X, y, weights, sigma, clusters, model)
+        if fit is not None:
+            return fit
+        X = whole(X)
     if degree < 0 and (is_dask(X) or is_dask(y) or is_dask(weights)):
         return regress_dask(X, y, weights, sigma, clusters, model)
     design, targets = _take_design(X, degree >= 0), take(y, "y")
     model |= labels_of(design, targets)
     row_weights = take_weights(weights)
     problems = arrange(design, targets, row_weights, model["missing"])
+    origins = Origins(None, None)
+    if model["intercept"] and not (degree >= 0 and model["ridge"]):  # that penalises x's own powers
+        design, targets, origins = about_origins(design, targets)
+    if origins:
+        problems = arrange(design, targets, row_weights, model["missing"])
+        problems.keep_basis = True
     solve, keys = take_error_structure(design, y, weights, sigma, clusters, model)
     if keys is not None:
         problems.index, problems.clusters = keys.keyed_rows(), keys.codes
@@ -213,4 +219,4 @@ def _fit(
         raise explain_bad_value(
             design, targets, row_weights, missing=model["missing"], stack_axes=design.ndim - 2
         ) from None
-    return conclude(arrays, model, 3)
+    return conclude(restore(arrays, origins) if origins else arrays, model)

@@ -1,6 +1,5 @@
 """Generalised least squares: with sigma = L L', it is plain least squares on inverse(L) [A b]."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,10 @@ from fastlsq._problems import Problems
 from fastlsq._regression.estimate import Arrays, Model, join, members, open_fits
 
 _ASYMMETRY = 1e-6  # of a correlation; float32's rounding passes
+_FOR_A_VECTOR = (
+    ". It is a covariance matrix: for standard deviations s pass weights=1 / s**2, "
+    "and for variances v pass weights=1 / v"
+)
 
 
 class CorrelatedErrors:
@@ -21,7 +24,7 @@ class CorrelatedErrors:
     def __init__(self, sigma: Any, rows: int) -> None:
         data = take(sigma, "sigma")
         if data.shape != (rows, rows):
-            hint = "; for variances alone, pass weights=1 / sigma" if data.ndim == 1 else ""
+            hint = _FOR_A_VECTOR if data.ndim == 1 else ""
             raise ValueError(f"sigma must have shape {(rows, rows)}; got {data.shape}{hint}")
         matrix = data.floats()
         if not np.isfinite(matrix).all():
@@ -34,11 +37,11 @@ class CorrelatedErrors:
         self.correlations = matrix / self.deviations / self.deviations[:, None]
         if np.abs(self.correlations - self.correlations.T).max(initial=0) > _ASYMMETRY:
             raise ValueError("sigma must be symmetric")
-        self._last: tuple[bytes, Array] | None = None
+        self._last: tuple[bytes, Array, float] | None = None
         self._factor(np.arange(rows))
 
-    def _factor(self, rows: Array) -> Array:
-        """The Cholesky factor of those rows' correlations."""
+    def _factor(self, rows: Array) -> tuple[Array, float]:
+        """The Cholesky factor of those rows' correlations, and its condition number."""
         from scipy.linalg import lapack
 
         if self._last is None or self._last[0] != rows.tobytes():
@@ -48,8 +51,8 @@ class CorrelatedErrors:
             # Rounding can leave a singular matrix with tiny positive pivots.
             if failed or (factor.diagonal() ** 2 < 4 * len(rows) * np.finfo(float).eps).any():
                 raise np.linalg.LinAlgError("sigma must be positive definite")
-            self._last = rows.tobytes(), factor
-        return self._last[1]
+            self._last = rows.tobytes(), factor, 1 / lapack.dtrcon(factor, uplo="L")[0] if len(rows) else 1.0
+        return self._last[1:]
 
     def __call__(self, problems: Problems, model: Model) -> Arrays:
         if problems.ranges is None and problems.strides is None:
@@ -64,18 +67,17 @@ class CorrelatedErrors:
         sides = [side if isinstance(side, list) else [side] for side in (problem.X, problem.y)]
         for part in (*sides[0], *sides[1]) if model["missing"] == "drop" else ():
             rows = rows[np.isfinite(part[rows]).all(axis=tuple(range(1, part.ndim)))]
-        factor, deviations = self._factor(rows), self.deviations[rows]
-        log_weights = -2 * np.sum(np.log(factor.diagonal()) + np.log(deviations))
+        factor, condition = self._factor(rows)
+        log_weights = -2 * np.sum(np.log(factor.diagonal()) + np.log(self.deviations[rows]))
+
+        def whiten(working: Array) -> Array:
+            if not len(rows):
+                return working
+            return solve_triangular(factor, working, lower=True, check_finite=False)
+
         # Dividing by the deviations is weighting, so the loader does it, in a safe basis.
-        unit = math.ldexp(1, math.frexp(self.deviations.min(initial=1e300))[1] - 1)
-        weighted = replace(problem, weights=(unit / self.deviations) ** 2, index=rows)
-        working, basis = open_fits(weighted, model).working_rows()
-        basis[-2] *= unit
-        if len(rows):
-            working = solve_triangular(factor, working, lower=True, check_finite=False)
         clusters = None if problem.clusters is None else problem.clusters[rows]
-        whitened = replace(problem, index=None, clusters=clusters)
-        single = all(part.dtype == np.float32 for part in sides[0])
-        return open_fits(whitened, model).regress_prepared(
-            working, basis, single, len(rows), log_weights, problem.one_target, model["cov"]
+        weighted = replace(problem, weights=self.deviations**-2, index=rows, clusters=clusters)
+        return open_fits(weighted, model).regress_whitened(
+            whiten, condition, log_weights, problem.one_target, model["cov"]
         )

@@ -12,6 +12,7 @@ from fastlsq._errors import RankWarning
 from fastlsq._intake import Data
 from fastlsq._numbers import Array
 from fastlsq._problems import Problems
+from fastlsq._regression.constant import centre_where_spanned, witnesses
 from fastlsq._regression.fit import Fit
 from fastlsq._regression.polynomial import PolynomialFit
 from fastlsq._stored import freeze
@@ -20,13 +21,17 @@ Arrays = dict[str, Array]
 Model = dict[str, Any]
 Solve = Callable[[Problems, Model], Arrays]
 
-# Ones lie in the span of the columns if this share of their square is left: float32's rounding.
-SPANS_ONES = 1e-13
 _MOST_NAMED = 12
 
 
 def describe(
-    intercept: bool, degree: int, ridge: float, cov: str | None, missing: str, workers: int | None
+    intercept: bool,
+    degree: int,
+    ridge: float,
+    cov: str | None,
+    missing: str,
+    workers: int | None,
+    weighted: bool = False,
 ) -> Model:
     """The model, in built-in types: the options, and room for labels. A degree of -1 is linear."""
     if cov not in COVARIANCES:
@@ -42,6 +47,7 @@ def describe(
         "cov": cov,
         "missing": missing,
         "workers": workers,
+        "weighted": weighted,
         "labels": None,
         "targets": None,
         "library": None,
@@ -100,103 +106,47 @@ def _whole_stack(problems: Problems, side: int) -> Any:
     return np.lib.stride_tricks.as_strided(first, problems.shape + first.shape, strides)
 
 
-def _with_side(problems: Problems, side: str, values: Array) -> Problems:
-    """Swap X or y for one array that all the problems share."""
-    strides = problems.strides
-    if strides is not None:
-        strides = strides * (np.arange(3) != "Xy".index(side))[:, None]
-    return replace(problems, strides=strides, **{side: values})  # type: ignore[arg-type]
+def _may_span_constant(
+    problems: Problems, model: Model, arrays: Arrays, window: int | None
+) -> bool:
+    """False only if a few rows of each fit prove that it does not, which spares a second solve."""
+    n = arrays["coef"].shape[-1]
+    if not np.any(arrays["rank"]):
+        return False
+    if np.any((arrays["rank"] > 0) & (arrays["rank"] < np.minimum(arrays["nobs"], n))):
+        return True
+    plain = model | {"intercept": True, "ridge": 0.0, "cov": None}
+    few = solve_directly(witnesses(problems, n + 1, window), plain)
+    return bool(np.any(few["rank"] <= n))
 
 
-def _spans_ones(problems: Problems, model: Model, solve: Solve) -> tuple[Array, Array]:
-    """Whether each problem's columns span a constant, and which column is one."""
-    ones = _with_side(problems, "y", np.broadcast_to(1.0, problems.rows))
-    if model["missing"] == "drop" and problems.one_target:  # on the rows that y leaves
-        y = _whole_stack(problems, 1)
-        ones = replace(problems, y=np.where(np.isfinite(y), 1.0, np.nan))
-        if problems.strides is not None:
-            strides = problems.strides.copy()
-            strides[1] = ones.y.strides[:-1]
-            ones = replace(ones, y=ones.y[(0,) * len(problems.shape)], strides=strides)
-    cov = None if model["cov"] in (None, "classical") else "classical"  # Wald's F needs the column
-    arrays = solve(replace(ones, one_target=True), {**model, "ridge": 0.0, "cov": cov})
-    spans = np.asarray(arrays["rss"] <= SPANS_ONES * arrays["tss"])
-    if "root" not in arrays:
-        return spans, spans[..., None]
-    # In units of its standard error, only a constant column's coefficient is more than rounding.
-    scores = np.abs(arrays["inner"]) / (np.linalg.norm(arrays["root"], axis=-2) + 1e-300)
-    return spans, (scores > 1e-6 * scores.max(axis=-1, keepdims=True)) & spans[..., None]
+def estimate(problems: Problems, model: Model, solve: Solve, window: int | None = None) -> Arrays:
+    """Solve. Without an intercept, also centre R² wherever the columns span a constant.
 
-
-def _may_hold_constant(problems: Problems, model: Model, rolling: bool) -> bool:
-    """A quick test that spares most fits without an intercept a second solve.
-
-    A sample of one problem shows a constant that all share. One that only some have is a column
-    that repeats, or dummies, and shows in two adjacent rows.
+    `window` is the length of rolling windows, which `solve` makes of the rows.
     """
-    X = _whole_stack(problems, 0)
-    parts = [p[..., None] if p.ndim == 1 else p for p in (X if isinstance(X, list) else [X])]
-    sample = next(members(problems), None)
-    if sample is None or not parts[0].size:
-        return False
-    size = 2 * sum(part.shape[-1] for part in parts) + 16
-    index = np.arange(min(size, sample.rows)) if sample.index is None else sample.index[:size]
-    sample = replace(sample, index=index, clusters=None)
-    if _spans_ones(sample, {**model, "cov": None}, solve_directly)[0]:
-        return True
-    if not (rolling or problems.shape or problems.ranges):
-        return False
-    if problems.rows < 2 or model["missing"] == "drop":
-        return True
-    if problems.weights is not None and not _whole_stack(problems, 2).all():
-        return True
-    first: Any = slice(None, -1) if rolling else 0
-    second: Any = slice(1, None) if rolling else 1
-    if problems.ranges is not None and problems.index is not None:
-        starts, ends, _ = problems.ranges
-        first, second = problems.index[starts], problems.index[np.minimum(starts + 1, ends - 1)]
-    return any(
-        (part[..., first, :] == part[..., second, :]).any() or not part[..., first, :].all()
-        for part in parts
-    )
-
-
-def estimate(problems: Problems, model: Model, solve: Solve, rolling: bool = False) -> Arrays:
-    """Solve. Without an intercept, also centre R² wherever the columns span a constant."""
     arrays = solve(problems, model)
-    if model["intercept"] or model["degree"] >= 0:
+    if model["intercept"] or not _may_span_constant(problems, model, arrays, window):
         return arrays
-    if not _may_hold_constant(problems, model, rolling):
-        return arrays
-    constant, column = _spans_ones(problems, model, solve)
-    if constant.any():
-        # The mean must be over the same rows, so X's gaps come along as the target's.
-        plain = {**model, "intercept": True, "cov": None}
-        keep_x = model["missing"] == "drop"
-        no_x = problems if keep_x else _with_side(problems, "X", np.empty((problems.rows, 0)))
-        centred = solve(no_x, plain)
-        spread = np.ldexp(centred["tss"], 2 * (_scale_of_y(arrays) - _scale_of_y(centred)))
-        chosen = constant if problems.one_target else constant[..., None]
-        arrays["tss"] = np.where(chosen, spread, arrays["tss"])
-        arrays["constant"], arrays["constant_column"] = np.asarray(constant), column
-    return freeze(arrays)
+    return with_constant(arrays, model, lambda changed: solve(problems, changed))
 
 
-def _scale_of_y(arrays: Arrays) -> Any:
-    """The exponent of the power of two that scaled each target's weighted values."""
-    if "exponents" not in arrays:
-        return 0
-    exponents = arrays["exponents"]
-    several = arrays["rss"].ndim == exponents.ndim
-    targets = exponents[..., -1 - (arrays["rss"].shape[-1] if several else 1) : -1]
-    return (targets + exponents[..., -1:]).reshape(arrays["rss"].shape)
+def with_constant(arrays: Arrays, model: Model, solve: Callable[[Model], Arrays]) -> Arrays:
+    """Complete a fit without an intercept, given a way to fit its rows under other options."""
+    plain = model | {"ridge": 0.0, "cov": model["cov"] if "meat" in arrays else None}
+    rank = (solve(plain) if model["ridge"] else arrays)["rank"]
+    return centre_where_spanned(arrays, rank, solve(plain | {"intercept": True}), model)
 
 
-def conclude(arrays: Arrays, model: Model, stacklevel: int) -> Fit:
-    """Make the result, and warn once if it is deficient."""
-    fit = (Fit if model["degree"] < 0 else PolynomialFit)(arrays, model)
+def conclude(arrays: Arrays, model: Model) -> Fit:
     if not (arrays["nobs"].ndim or arrays["nobs"]):
         raise ValueError("there are no rows to fit, once gaps and zero weights are left out")
+    return (Fit if model["degree"] < 0 else PolynomialFit)(arrays, model)
+
+
+def warn_if_deficient(fit: Fit) -> Any:
+    """The last step of a public function, which warns its caller once."""
+    arrays = fit._arrays
     if "unidentified" in arrays:
         flags = arrays["unidentified"].reshape(-1, arrays["unidentified"].shape[-1])
         names = np.array(fit.names[-flags.shape[1] :], object)[flags.any(axis=0)]
@@ -207,6 +157,6 @@ def conclude(arrays: Arrays, model: Model, stacklevel: int) -> Fit:
             f"the design is rank deficient{where}: the data cannot identify {listed}. "
             "The coefficients are those of minimum norm.",
             RankWarning,
-            stacklevel=stacklevel + 1,
+            stacklevel=3,
         )
     return fit

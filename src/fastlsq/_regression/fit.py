@@ -9,15 +9,17 @@ import numpy as np
 
 from fastlsq._entry.spread import sandwich_root, spread
 from fastlsq._inference import bounds, two_sided_p
-from fastlsq._intake import check_indexes, index_of, is_sparse, take_points
+from fastlsq._intake import Points, check_indexes, index_of, is_sparse, take, take_points
 from fastlsq._numbers import Array
 from fastlsq._regression.gram import root_from_gram
-from fastlsq._regression.keys import positions_of
+from fastlsq._regression.keys import Directory
+from fastlsq._regression.prediction import Mean, Spread, by_own_fit
 from fastlsq._regression.report import Summary, summarise, to_frame
+from fastlsq._regression.wald import chi_square
 from fastlsq._stored import Stored, freeze
 
 # The arrays that have an axis for the targets, where one design has several.
-PER_TARGET = ("coef", "rss", "tss", "inner", "basic", "meat")
+PER_TARGET = ("coef", "rss", "tss", "inner", "basic", "meat", "wald")
 
 
 def statistic(method: Callable[[Any], Any]) -> "cached_property[Any]":
@@ -41,15 +43,38 @@ class Fit(Stored):
     is fit i.
     """
 
-    # The arrays are described in `_kernels/results.pxd`. `constant` is added for a design whose
-    # columns span one, and `basic`, the solution on the root's columns, for a sparse one. The model
-    # holds the options, and the labels of the columns and the fits.
+    # The arrays are described in `_kernels/results.pxd`. `constant.py` adds `constant` and `wald`,
+    # `origins.py` adds `origin`, and a sparse fit `basic`, its solution on the root's columns. The
+    # model holds the options, and the labels of the columns and the fits.
     _arrays: dict[str, Array]
     _model: dict[str, Any]
+    _FORMAT = 2
 
     def __init__(self, arrays: dict[str, Array], model: dict[str, Any]) -> None:
         fields = self.__dict__  # several times quicker than a frozen dataclass's own way
         fields["_arrays"], fields["_model"] = arrays, model
+
+    @classmethod
+    def _migrate(cls, found: int, fields: dict[str, Any]) -> dict[str, Any]:
+        if found == 2:
+            return fields
+        arrays, model = dict(fields["_arrays"]), fields["_model"]
+        model = model | {"weighted": bool(np.any(arrays.get("log_weights", 0)))}
+        if "constant_column" in arrays:  # format 1 named the column to leave out of Wald's test
+            old = Fit(arrays, model)
+            if "meat" in arrays and not model["intercept"]:
+                arrays["wald"] = old._wald_without(old._get("constant_column"))
+            del arrays["constant_column"]
+        return {"_arrays": arrays, "_model": model}
+
+    def _wald_without(self, constant: Array) -> Array:
+        with np.errstate(all="ignore"):
+            lengths = np.linalg.norm(self._root, axis=-2)
+            lengths = np.where(constant | (lengths == 0), np.inf, lengths)
+            inverse = np.linalg.pinv(np.nan_to_num(self._root / lengths[..., None, :]), rcond=1e-7)
+            scores = (self._working_solution / lengths)[..., None, :] @ inverse
+            statistic = np.sum(scores**2, axis=(-1, -2)) / self._slopes
+        return np.where(constant.sum(axis=-1) == 1, statistic, np.nan)
 
     def _get(self, name: str, absent: Any = None) -> Any:
         """An array with all the fits' axes, in a shape that broadcasts."""
@@ -118,7 +143,7 @@ class Fit(Stored):
 
     @property
     def groups(self) -> Array | None:
-        """From `regress_groups`, the sorted keys: fit g belongs to ``groups[g]``."""
+        """From `regress_groups`, the keys in order: fit g belongs to ``groups[g]``."""
         return self._model.get("groups")
 
     @property
@@ -160,8 +185,23 @@ class Fit(Stored):
 
     @statistic
     def dof(self) -> Any:
-        """The residual degrees of freedom, ``nobs - rank``."""
-        return np.maximum(self.nobs - self.rank, 0)
+        """The residual degrees of freedom: the rows, effective ones under decay, less the rank."""
+        return np.maximum(self._rows - self.rank, 0)
+
+    @cached_property
+    def _rows(self) -> Any:
+        """For decay factors d, (Σ d)² / Σ d²: as many rows of equal weight give as steady a mean."""
+        return np.nan_to_num(self._get("effective_rows", self.nobs))
+
+    @cached_property
+    def _mean_square(self) -> Array:
+        """Of the weighted residuals, in working units."""
+        return self._get("rss") / self._get("mass", self.nobs)
+
+    @cached_property
+    def _variance(self) -> Array:
+        """Of an error of weight 1, in working units."""
+        return self._mean_square * self._rows / self._freedom
 
     def _known(self, values: Any) -> Array:
         return np.where(self._get("nobs") > 0, values, np.nan)
@@ -180,16 +220,14 @@ class Fit(Stored):
     @statistic
     def adj_r2(self) -> Any:
         """R², adjusted for the number of coefficients."""
-        return 1 - (1 - self.r2) * (self.nobs - self._constant) / self._freedom
+        return 1 - (1 - self.r2) * (self._rows - self._constant) / self._freedom
 
     @statistic
     def loglik(self) -> Any:
         """The Gaussian log-likelihood at its maximum."""
-        log_rss = np.log(self._get("rss")) - np.log(4) * sum(self._exponents[1:])
-        value = self._get("log_weights", 0) - self.nobs * (
-            log_rss - np.log(self.nobs) + np.log(2 * np.pi) + 1
-        )
-        return value / 2 + 0 * self._freedom
+        log_square = np.log(self._mean_square) - np.log(4) * sum(self._exponents[1:])
+        log_weight = self._get("log_weights", 0) / self._get("mass", self.nobs)
+        return self._rows * (log_weight - log_square - np.log(2 * np.pi) - 1) / 2 + 0 * self._freedom
 
     @statistic
     def aic(self) -> Any:
@@ -199,26 +237,42 @@ class Fit(Stored):
     @statistic
     def bic(self) -> Any:
         """Schwarz's information criterion."""
-        return np.log(self.nobs) * self.rank - 2 * self.loglik
+        return np.log(self._rows) * self.rank - 2 * self.loglik
+
+    @cached_property
+    def _reference_freedom(self) -> Array:
+        """Of t, and of F's denominator: `dof`, or one less than the clusters."""
+        if "clusters" not in self._arrays:
+            return self._freedom
+        count = self._get("clusters")
+        return np.where(count > 1, count - 1, np.nan) + 0 * self._freedom
+
+    @cached_property
+    def _correction(self) -> Array:
+        """The factor on the covariance P M P', in which M is the identity if none was summed."""
+        factor: Any = 1 + 0 * self._freedom
+        with np.errstate(all="ignore"):
+            if self.cov_type == "classical":
+                factor = self._variance
+            elif self.cov_type == "hc1":
+                factor = self._rows / self._freedom
+            elif self.cov_type == "cluster":
+                factor = (1 + 1 / self._reference_freedom) * (self._rows - 1) / self._freedom
+            return factor + 0 * self._get("rss")
 
     @cached_property
     def _root(self) -> Array:
         """Rows whose outer products sum to the working coefficients' covariance."""
-        kind = self.cov_type
-        if kind is None:
+        if self.cov_type is None:
             raise ValueError("this fit was made with cov=None; pass cov='classical' for inference")
         if "gram" in self._model:
             return self._with_root._root
         if "root" not in self._arrays:
             return np.full((*self.shape, 1, self._arrays["inner"].shape[-1]), np.nan)
-        factor = {"classical": self._get("rss"), "hc1": self.nobs}.get(kind, self._freedom)
-        if kind == "cluster":
-            count = np.where(self._get("clusters") > 1, self._get("clusters"), np.nan)
-            factor = count / (count - 1) * (self.nobs - 1)
         root = self._get("root")
-        if kind != "classical":
+        if "meat" in self._arrays:
             root = sandwich_root(*(np.ascontiguousarray(self._arrays[n]) for n in ("meat", "root")))
-        return root * np.sqrt(factor / self._freedom + 0 * self._get("rss"))[..., None, None]
+        return root * np.sqrt(self._correction)[..., None, None]
 
     @cached_property
     def _with_root(self) -> "Fit":
@@ -232,7 +286,14 @@ class Fit(Stored):
         arrays, model = self._arrays, self._model
         if "gram" in model:
             return self._with_root._spread(whole)
-        classical = model["cov"] == "classical" and "root" in arrays
+        if "origin" in arrays:  # the coefficients are about x = 0
+            origin = arrays["origin"]
+            if "exponents" in arrays:
+                origin = np.ldexp(origin, arrays["exponents"][..., : self._predictors])
+            arrays = arrays | {"shift": arrays["shift"] + origin}
+            if "nodes" in arrays:
+                arrays["nodes"] = arrays["nodes"] + origin[..., None] * [[1], [0]]
+        classical = "root" in arrays and "meat" not in arrays
         root = arrays["root"] if classical else np.ascontiguousarray(self._root)
         return spread(arrays, root, model["intercept"], classical, whole)
 
@@ -252,81 +313,123 @@ class Fit(Stored):
         """Each coefficient over its standard error."""
         return self.coef / self.stderr
 
-    @property
-    def _reference_freedom(self) -> Array:
-        """Of the t distribution. Robust covariances hold for large samples, and use the normal."""
-        return (self._freedom * (1 if self.cov_type == "classical" else np.inf))[..., None]
-
     @statistic
     def pvalues(self) -> Any:
         """Two-sided, for each coefficient being zero."""
-        return two_sided_p(self.tvalues, self._reference_freedom)
+        return two_sided_p(self.tvalues, self._reference_freedom[..., None])
 
     def conf_int(self, level: float = 0.95) -> Array:
         """Confidence intervals for the coefficients, with the two bounds on the last axis."""
-        return bounds(self.coef, self.stderr, self._reference_freedom, level)
+        return bounds(self.coef, self.stderr, self._reference_freedom[..., None], level)
+
+    @property
+    def _slopes(self) -> Array:
+        return np.where(self.rank > self._constant, self.rank - self._constant, np.nan)
+
+    @property
+    def _working_solution(self) -> Array:
+        return np.ldexp(self._get("basic", self._get("inner")), self._exponents[1][..., None])
 
     @statistic
     def fvalue(self) -> Any:
-        """The F statistic for all slopes being zero; under a robust covariance, Wald's."""
-        slopes = np.where(self.rank > self._constant, self.rank - self._constant, np.nan)
-        if self.cov_type in (None, "classical") or "root" not in self._arrays:
-            return (self._get("tss") / self._get("rss") - 1) * self._freedom / slopes
-        # A constant that is spread over several columns cannot be left out of the test.
-        first = np.arange(self._root.shape[-1]) < self._model["intercept"]
-        untested = self._get("constant_column", first)
-        slopes = np.where(untested.sum(axis=-1) == self._constant, slopes, np.nan)
-        lengths = np.linalg.norm(self._root, axis=-2)
-        lengths = np.where(untested | (lengths == 0), np.inf, lengths)
-        inverse = np.linalg.pinv(np.nan_to_num(self._root / lengths[..., None, :]), rcond=1e-7)
-        scaled = np.ldexp(self._get("basic", self._get("inner")), self._exponents[1][..., None])
-        scaled /= lengths
-        return np.sum((scaled[..., None, :] @ inverse) ** 2, axis=(-1, -2)) / slopes
+        """The F statistic for all slopes being zero; under a sandwich covariance, Wald's."""
+        if "meat" not in self._arrays:
+            return (self._get("tss") / self._get("rss") - 1) * self._freedom / self._slopes
+        first = int(self._model["intercept"])
+        statistic = chi_square(
+            self._working_solution[..., first:],
+            self._get("root")[..., first:, first:],
+            self._get("meat")[..., first:, first:],
+            np.asarray(self.rank - first),
+            np.asarray(self._variance * (self.cov_type != "classical")),
+        ) / (self._correction * self._slopes)
+        if "clusters" in self._arrays:  # their scores sum to zero
+            statistic = np.where(self._slopes > self._reference_freedom, np.nan, statistic)
+        if "wald" in self._arrays:
+            return np.where(self._constant, self._get("wald"), statistic)
+        return statistic
 
     @statistic
     def f_pvalue(self) -> Any:
         """The p value of `fvalue`."""
         from scipy.special import fdtrc
 
-        freedom = self._get("clusters", self._freedom + 1) - 1
-        return fdtrc(self.rank - self._constant, freedom, self.fvalue)
+        return fdtrc(self._slopes, self._reference_freedom, np.maximum(self.fvalue, 0))
 
-    def _working_rows(self, points: Array) -> Array:
-        """New rows in the basis that the fit was made in."""
-        if "inner" in self._arrays:
-            if "exponents" in self._arrays:
-                points = np.ldexp(points, self._exponents[0][..., None, :])
-            points = points - self._get("shift")[..., None, :]
-        return np.insert(points, 0, 1.0, axis=-1) if self._model["intercept"] else points
+    @cached_property
+    def _mean(self) -> Mean:
+        scaled = "exponents" in self._arrays and "inner" in self._arrays
+        return Mean(
+            self._model["intercept"], self._get("inner", self._get("coef")), self._get("origin"),
+            self._exponents[0] if scaled else None, self._get("shift"), self._get("stretch"),
+            self._get("nodes"),
+        )  # fmt: skip
 
-    def _points(self, X: Any) -> tuple[Array, tuple[int, ...]]:
-        """New rows as (..., q, predictors), and the shape of a result for them."""
-        model = self._model
-        points = take_points(X, "X", self._predictors, model["labels"], model["missing"])
-        if points.ndim == 1:
-            return points[None], self.shape
-        try:
-            return points, np.broadcast_shapes((*self.shape, 1), points.shape[:-1])
-        except ValueError:
-            raise ValueError(
-                f"X of shape {points.shape} does not broadcast with fits of shape {self.shape}"
-            ) from None
+    @cached_property
+    def _uncertainty(self) -> Spread:
+        if "gram" in self._model:
+            return self._with_root._uncertainty
+        with np.errstate(all="ignore"):
+            noise = np.ldexp(self._variance, -2 * self._exponents[2])
+        exponent = np.broadcast_to(self._exponents[1], self.shape)
+        null = self._get("null")
+        design_root = None if null is None else self._get("root")
+        return Spread(self._root, noise, exponent, self._reference_freedom, null, design_root)
 
-    def _mean(self, rows: Array) -> Array:
-        return (rows @ self._get("inner", self.coef)[..., None])[..., 0]
-
-    def _by_group(self, X: Any, groups: Any) -> tuple[Self, Array]:
-        """Each row's own fit, and the rows as a stack with one for each fit."""
+    @cached_property
+    def _directory(self) -> Directory:
         if self.groups is None:
             raise ValueError("groups can be given only to a fit from regress_groups")
+        return Directory(self.groups)
+
+    def _take_points(self, X: Any) -> Points:
+        return take_points(X, "X", self._predictors, self._model["labels"], self._model["missing"])
+
+    def _points(self, X: Any) -> tuple[Points, tuple[int, ...]]:
+        """New rows as (..., q, predictors), and the shape of a result for them."""
+        points = self._take_points(X)
+        shape = points.values.shape
+        if len(shape) == 1:
+            return points.map(lambda row: row[None]), self.shape
+        try:
+            return points, np.broadcast_shapes((*self.shape, 1), shape[:-1])
+        except ValueError:
+            raise ValueError(
+                f"X of shape {shape} does not broadcast with fits of shape {self.shape}"
+            ) from None
+
+    def _by_group(self, X: Any, groups: Any) -> tuple[Points, Array]:
+        """The rows as a stack with one for each fit, and where each one's fit is."""
         check_indexes(index_of(X, "X"), index_of(groups, "groups"))
-        positions = positions_of(groups, self.groups)
-        points = take_points(
-            X, "X", self._predictors, self._model["labels"], self._model["missing"]
-        )
-        if points.shape[:-1] != positions.shape:
-            raise ValueError(f"X has shape {points.shape}, but groups has {len(positions)} rows")
-        return self[positions], np.expand_dims(points, tuple(range(1, len(self.shape) + 1)))
+        positions, points = self._directory.positions_of(groups), self._take_points(X)
+        shape = points.values.shape
+        if shape[:-1] != positions.shape:
+            raise ValueError(f"X has shape {shape}, but groups has {len(positions)} rows")
+        axes = tuple(range(1, len(self.shape) + 1))
+        return points.map(lambda rows: np.expand_dims(rows, axes)), positions
+
+    def _observation_weights(self, weights: Any, kind: str, shape: tuple[int, ...]) -> Array | None:
+        if kind not in ("mean", "observation"):
+            raise ValueError(f"kind must be 'mean' or 'observation'; got {kind!r}")
+        if kind == "mean":
+            if weights is not None:
+                raise ValueError("weights are for kind='observation'; a mean has none")
+            return None
+        if weights is None and self._model["weighted"]:
+            raise ValueError(
+                "this fit is weighted, so an interval for an observation needs weights=: one over "
+                "each new row's variance, on the scale of the fit's weights or sigma"
+            )
+        values = take(1.0 if weights is None else weights, "weights").floats()
+        gaps = ~np.isfinite(values) & (self._model["missing"] == "drop")
+        if not (gaps | ((values > 0) & (values < np.inf))).all():
+            raise ValueError("the weights of new observations must be positive and finite")
+        try:
+            return np.broadcast_to(np.where(gaps, np.nan, values), shape)
+        except ValueError:
+            raise ValueError(
+                f"weights of shape {values.shape} do not broadcast to the new rows' {shape}"
+            ) from None
 
     def predict(self, X: Any, *, groups: Any = None) -> Any:
         """The fitted mean at new rows.
@@ -345,8 +448,12 @@ class Fit(Stored):
             ``(*fit.shape, q)``; with `groups`, ``(q,)``.
         """
         if groups is not None:
-            fits, stacked = self._by_group(X, groups)
-            return fits.predict(stacked)[..., 0]
+            stacked, positions = self._by_group(X, groups)
+
+            def evaluate(rows: slice, mean: Mean) -> Array:
+                return mean.at(mean.working_rows(stacked.map(lambda all_rows: all_rows[rows])))
+
+            return by_own_fit(evaluate, positions, self._mean)[..., 0]
         if is_sparse(X) and X.shape[1:] == (self._predictors,) and self._model["degree"] < 0:
             coef, first = self.coef.reshape(-1, self.coef.shape[-1]), self._model["intercept"]
             means = (X @ coef[:, first:].T).T + first * coef[:, :1]
@@ -354,7 +461,7 @@ class Fit(Stored):
                 raise ValueError("X has NaN or infinity")
             return means.reshape(*self.shape, -1)
         points, shape = self._points(X)
-        return self._mean(self._working_rows(points)).reshape(shape)[()]
+        return self._mean.at(self._mean.working_rows(points)).reshape(shape)[()]
 
     def interval(
         self,
@@ -363,8 +470,11 @@ class Fit(Stored):
         kind: Literal["mean", "observation"] = "mean",
         *,
         groups: Any = None,
+        weights: Any = None,
     ) -> Array:
-        """Intervals at new rows, for the mean or for one new observation of weight 1.
+        """Intervals at new rows, for the mean or for one new observation.
+
+        They are NaN for a row whose mean a deficient fit cannot identify.
 
         Parameters
         ----------
@@ -372,25 +482,29 @@ class Fit(Stored):
             As in `predict`.
         level : float
         kind : {"mean", "observation"}
+        weights : float or (q,) array_like, optional
+            Of the new observations. A fit with `weights` or `sigma` requires them.
 
         Returns
         -------
         ndarray
             Shaped like `predict`'s result, with a last axis that holds the lower and upper bound.
         """
-        if kind not in ("mean", "observation"):
-            raise ValueError(f"kind must be 'mean' or 'observation'; got {kind!r}")
+        check_indexes(index_of(X, "X"), index_of(weights, "weights"))
         if groups is not None:
-            fits, stacked = self._by_group(X, groups)
-            return fits.interval(stacked, level, kind)[..., 0, :]
+            stacked, positions = self._by_group(X, groups)
+            each = self._observation_weights(weights, kind, positions.shape)
+
+            def evaluate(rows: slice, mean: Mean, spread: Spread) -> Array:
+                own = None if each is None else each[rows].reshape(-1, *[1] * len(self.shape))
+                return spread.around(mean, stacked.map(lambda all_rows: all_rows[rows]), level, own)
+
+            return by_own_fit(evaluate, positions, self._mean, self._uncertainty)[..., 0, :]
         points, shape = self._points(X)
-        rows = self._working_rows(points)
-        variance = np.sum((rows @ self._root.swapaxes(-1, -2)) ** 2, axis=-1)
-        if kind == "observation":
-            noise = np.ldexp(self._get("rss") / self._freedom, -2 * self._exponents[2])
-            variance = variance + noise[..., None]
-        error = np.ldexp(np.sqrt(variance), -self._exponents[1][..., None])
-        return bounds(self._mean(rows), error, self._reference_freedom, level).reshape(*shape, 2)
+        each = self._observation_weights(weights, kind, shape)
+        if each is not None and shape == self.shape:  # one row
+            each = each[..., None]
+        return self._uncertainty.around(self._mean, points, level, each).reshape(*shape, 2)
 
     def summary(self) -> Summary:
         """A table of the fit, as text that a notebook shows as HTML."""

@@ -1,11 +1,11 @@
-"""The result of `polyfit`, which evaluates in the Chebyshev basis that it was fitted in."""
+"""The result of `polyfit`, which evaluates in the basis that it was fitted in."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastlsq._intake import take_points
+from fastlsq._intake import Points, take_points
 from fastlsq._numbers import Array
 from fastlsq._regression.fit import Fit
 from fastlsq._stored import freeze
@@ -47,16 +47,8 @@ class PolynomialFit(Fit):
     def _spread(self, whole: bool) -> Array:
         return self._with_constant(super()._spread(whole), np.nan)
 
-    def _points(self, X: Any) -> tuple[Array, tuple[int, ...]]:
-        points = take_points(X, "x", 1, self._model["labels"], self._model["missing"])
-        return (points[None], self.shape) if points.ndim == 1 else super()._points(points)
-
-    def _working_rows(self, points: Array) -> Array:
-        x = np.ldexp(points[..., 0], self._exponents[0])
-        t = (x - self._get("shift")) * self._get("stretch")[..., None]
-        terms = self._arrays["inner"].shape[-1]
-        rows = np.polynomial.chebyshev.chebvander(t, max(terms - 1, 0))[..., :terms]
-        return rows if self._model["intercept"] else rows * x[..., None]
+    def _take_points(self, X: Any) -> Points:
+        return take_points(X, "x", 1, self._model["labels"], self._model["missing"])
 
     def to_polynomial(self) -> "np.polynomial.Polynomial":
         """As NumPy's class, with the data's range as its domain, like `Polynomial.fit` gives.
@@ -67,7 +59,18 @@ class PolynomialFit(Fit):
             raise ValueError("only one fit converts to a Polynomial; choose it with fit[i]")
         unit = 2.0 ** -int(self._exponents[0][0])
         domain = (self._get("shift") + np.array([-1, 1]) / self._get("stretch")) * unit
-        series = np.polynomial.Chebyshev(self._get("inner"), domain)
+        inner, (nodes, gains) = self._get("inner"), self._get("nodes", np.zeros((2, 1)))
+        x = np.polynomial.Polynomial.identity(domain) / unit
+        series: Any = np.polynomial.Chebyshev(inner, domain).convert(domain, type(x))
+        if gains[0]:  # Newton's basis
+            series = 0
+            for term, node, gain in zip(inner[::-1], nodes[::-1], gains[::-1], strict=True):
+                series = term + (x - node) * gain * series
         if not self._model["intercept"]:
-            series = series * np.polynomial.Chebyshev.identity(domain) / unit
-        return series.convert(domain, np.polynomial.Polynomial)
+            series = series * x
+        if "origin" not in self._arrays:
+            return series
+        # Floats near the origin are far apart, so the domain is the nearest one that they can hold.
+        origin = self._get("origin")
+        held = np.nextafter(domain + origin, [-np.inf, np.inf])
+        return type(x)(series.convert(held - origin).coef, held)

@@ -3,9 +3,12 @@
 import html
 import itertools
 import math
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from fastlsq._numbers import Array
 
 if TYPE_CHECKING:
     from fastlsq._regression.fit import Fit
@@ -55,7 +58,7 @@ def _table(rows: Rows, headers: tuple[int, ...], header_row: bool) -> str:
 def _section(fit: "Fit", title: str) -> tuple[str, str]:
     facts = [
         ["Observations", f"{fit.nobs}", "  R-squared", f"{fit.r2:.6g}"],
-        ["Residual dof", f"{fit.dof}", "  Adjusted R-squared", f"{fit.adj_r2:.6g}"],
+        ["Residual dof", f"{round(fit.dof, 2)}", "  Adjusted R-squared", f"{fit.adj_r2:.6g}"],
         ["Rank", f"{fit.rank}", "  F statistic", f"{fit.fvalue:.6g}"],
         ["Covariance", f"{fit.cov_type}", "  P(F)", f"{fit.f_pvalue:.3g}"],
         ["Residual sum", f"{fit.rss:.6g}", "  Log-likelihood", f"{fit.loglik:.6g}"],
@@ -66,9 +69,8 @@ def _section(fit: "Fit", title: str) -> tuple[str, str]:
     if fit._model["ridge"]:
         notes.append(f"Ridge {fit._model['ridge']:g}: the estimates are biased, so no inference.")
     elif fit.cov_type is not None:
-        t = "t" if fit.cov_type == "classical" else "z"
         lower, upper = fit.conf_int().T
-        columns |= {"stderr": (fit.stderr, 4), t: (fit.tvalues, 4), f"P>|{t}|": (fit.pvalues, 3)}
+        columns |= {"stderr": (fit.stderr, 4), "t": (fit.tvalues, 4), "P>|t|": (fit.pvalues, 3)}
         columns |= {"2.5%": (lower, 4), "97.5%": (upper, 4)}
     if not fit._constant:
         notes.append("There is no constant, so R-squared is uncentred.")
@@ -120,6 +122,22 @@ def summarise(fit: "Fit") -> Summary:
     return summary
 
 
+def _portable(labels: Any) -> Array:
+    """Labels in the types that polars and Arrow share."""
+    labels = np.asarray(labels.astype(str) if hasattr(labels, "to_timestamp") else labels)
+    kind = labels.dtype.kind
+    if kind in "mM":
+        unit = np.datetime_data(labels.dtype)[0]
+        dates = kind == "M" and unit in ("Y", "M", "W", "D")
+        return labels.astype(f"{kind}8[{'D' if dates else unit if unit in ('us', 'ns') else 'ms'}]")
+    if kind == "O" and len(labels) and isinstance(labels[0], tuple):
+        return np.array([{f"field_{j}": part for j, part in enumerate(key)} for key in labels])
+    if kind == "O" and all(type(key) is int for key in labels):
+        if max(map(abs, labels), default=0) >= 2**63:
+            return np.array(list(map(Decimal, labels)))
+    return labels
+
+
 def to_frame(fit: "Fit", backend: str | None) -> Any:
     import narwhals as nw
 
@@ -143,7 +161,9 @@ def to_frame(fit: "Fit", backend: str | None) -> Any:
         import pandas as pd
 
         indexes = [
-            labels.copy(deep=True) if isinstance(labels, pd.Index) else pd.Index(labels, name=name)
+            labels.copy(deep=True)
+            if isinstance(labels, pd.Index)
+            else pd.Index(labels, name=name, tupleize_cols=False)
             for name, labels in axes
         ]
         if len(indexes) > 1:
@@ -151,10 +171,7 @@ def to_frame(fit: "Fit", backend: str | None) -> Any:
         return pd.DataFrame(columns, index=indexes[0] if indexes else None)
     positions = np.indices(fit.shape).reshape(len(axes), math.prod(fit.shape))
     keys = [
-        add(
-            name,
-            np.asarray(labels.astype(str) if hasattr(labels, "to_timestamp") else labels)[chosen],
-        )
+        add(name, _portable(labels)[chosen])
         for (name, labels), chosen in zip(axes, positions, strict=True)
     ]
     ordered = {name: columns[name] for name in keys} | columns

@@ -9,7 +9,7 @@ from scipy import sparse
 from fastlsq._entry import dense
 from fastlsq._entry.sparse import count_sketch_rows, gram_root
 from fastlsq._numbers import Array
-from fastlsq._sparse.system import System, Unconverged, lengths
+from fastlsq._sparse.system import EPSILON, Inverse, System, Unconverged, lengths
 
 # Factors are of A'A - SHIFT I, which exists for a deficient A and whose pivots' signs count the
 # null space. It is a few hundred roundings, so these methods reach a condition of about 1e6.
@@ -31,11 +31,12 @@ def _factor_symmetric(upper: Any) -> tuple[Any, int]:
     return solver, int(np.sum(solver.factors()[1] < 0))
 
 
-def _shift(system: System) -> float:
-    return max(SHIFT, 4 * system.noise**2)
+def _shift(system: System) -> Any:
+    least = max(SHIFT, 32 * EPSILON * system.squared_norm)  # many alike columns round alike
+    return sparse.diags_array(np.maximum(least, 4 * system.noises**2))
 
 
-class DenseGram:
+class DenseGram(Inverse):
     """Cholesky of A'A as a dense matrix, for few columns of full rank and modest condition."""
 
     method = "cholesky"
@@ -44,7 +45,7 @@ class DenseGram:
 
     def __init__(self, system: System) -> None:
         # Far from the shift, so that the rounding of a long sum cannot pass for a pivot.
-        root = gram_root(*system.parts, system.n, min(1e-5 / SHIFT, 0.1 / _shift(system)))
+        root = gram_root(*system.parts, system.n, min(1e-5 / SHIFT, 0.025 / system.noise**2))
         if root is None:
             raise Unconverged("the matrix is too ill-conditioned for it")
         self._root = root
@@ -54,7 +55,7 @@ class DenseGram:
         return np.einsum("ij,kj->ik", self._root, projected)
 
 
-class Symmetric:
+class Symmetric(Inverse):
     """The augmented system [[I, A], [A', shift]] [r, x] = [0, -g], factored without pivoting.
 
     Eliminating a row of A from it adds that row's outer product to the normal equations. Short rows
@@ -68,17 +69,17 @@ class Symmetric:
         long = np.diff(A.indptr) > (LONG_ROW if method == "augmented" else system.n)
         self._rows = int(long.sum())
         short = A[~long] if self._rows else A
-        upper = sparse.triu(_shift(system) * sparse.eye_array(system.n) - short.T @ short)
+        upper = sparse.triu(_shift(system) - short.T @ short)
         if self._rows:
             upper = sparse.block_array([[sparse.eye_array(self._rows), A[long]], [None, upper]])
         self._solver, rank = _factor_symmetric(upper)
         self.nullity: int | None = system.n - rank
 
     def __call__(self, gradient: Array, noise: Array) -> Array:
-        return _solve_augmented(self._solver, self._rows, gradient)
+        return _solve_augmented(self._solver, self._rows, gradient)[self._rows :]
 
 
-class Pivoted:
+class Pivoted(Inverse):
     """The whole of [[alpha I, A], [A', -shift / alpha]], factored with pivoting.
 
     For an alpha near the smallest singular value its condition is that of A rather than of A'A.
@@ -92,25 +93,32 @@ class Pivoted:
     def __init__(self, system: System, alpha: float) -> None:
         from scipy.sparse.linalg import splu
 
+        if alpha != ALPHAS[0] and system.shape[0] < system.n:
+            raise Unconverged("the matrix is both wide and ill-conditioned")
         A, self._alpha, self._rows = system.matrix, alpha, system.matrix.shape[0]
-        shift = -_shift(system) / alpha * sparse.eye_array(system.n) if alpha == ALPHAS[0] else None
-        blocks = [[alpha * sparse.eye_array(self._rows), A], [A.T, shift]]
+        # SuperLU calls BLAS with illegal sizes if a column has no pivot, so there is always one.
+        shift = _shift(system) if alpha == ALPHAS[0] else EPSILON**2 * sparse.eye_array(system.n)
+        blocks = [[alpha * sparse.eye_array(self._rows), A], [A.T, -shift / alpha]]
         try:
             self._solver = splu(sparse.block_array(blocks, format="csc"))
         except RuntimeError as error:
             raise Unconverged("the matrix is both deficient and ill-conditioned") from error
 
     def __call__(self, gradient: Array, noise: Array) -> Array:
-        return _solve_augmented(self._solver, self._rows, gradient / self._alpha)
+        return _solve_augmented(self._solver, self._rows, gradient / self._alpha)[self._rows :]
+
+    def shortest(self, system: System, right: Array) -> Array:
+        """It is the system's upper unknown, so the condition number is not squared."""
+        return -_solve_augmented(self._solver, self._rows, right)[: self._rows]
 
 
 def _solve_augmented(solver: Any, rows: int, gradient: Array) -> Array:
     right = np.zeros((gradient.shape[1], rows + len(gradient)))
     right[:, rows:] = -gradient.T
-    return np.column_stack([solver.solve(each)[rows:] for each in right])
+    return np.column_stack([solver.solve(each) for each in right])
 
 
-class ConjugateGradients:
+class ConjugateGradients(Inverse):
     """Preconditioned by the columns' lengths. `budget` bounds the products over all calls."""
 
     method = "iterative"
@@ -153,5 +161,5 @@ class Sketched(ConjugateGradients):
             (signs, targets.ravel(), 8 * np.arange(rows + 1)), (rows, 8 * stripe)
         )
         sketch = (embedding.T @ system.matrix).toarray()
-        self._root = dense.Factored(sketch, None, 0.0, "auto", system.noise, True).root()
+        self._root = dense.Factored(sketch, None, 0.0, "auto", min(system.noise, 1e-6), True).root()
         self.nullity = system.n - self._root.shape[1]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastlsq._entry import dense
+from fastlsq._entry.rounding import NULL_MARGIN, move_is_harmless
 from fastlsq._numbers import Array
 from fastlsq._sparse.inverses import (
     ALPHAS,
@@ -36,7 +37,9 @@ class Answer(NamedTuple):
     rank: int
     cond: float
     method: str
-    null: Array  # a random direction that the matrix takes to zero; zeros at full rank
+    null: Array  # as in `rounding.pxd`; zeros at full rank
+    involved: Array  # whether each column has a part in it
+    scaled_cond: float = 1.0  # over the singular values that count, so finite at any rank
 
 
 def _pairs_in_rows(starts: Array) -> float:
@@ -85,8 +88,8 @@ def _candidates(system: System, method: str) -> Iterator[Callable[[], Inverse]]:
             system, patience, 6 + _FREE_ENTRIES // (system.entries + 100)
         )
         worth = _iterations_worth_a_factor(system.matrix)
-        if worth > 300:
-            yield lambda: ConjugateGradients(system, min(worth, patience))
+        if worth > 300:  # without rounding it would end in n steps
+            yield lambda: ConjugateGradients(system, min(worth, 1000 + min(system.shape)))
         if not _has_dense_rows(system.matrix):
             yield from _candidates(system, "cholesky")
         yield from _candidates(system, "augmented")
@@ -100,7 +103,7 @@ def _candidates(system: System, method: str) -> Iterator[Callable[[], Inverse]]:
         yield lambda: Sketched(system)
 
 
-def _first_that_works(system: System, method: str, job: Callable[[Inverse], Any]) -> Any:
+def first_that_works(system: System, method: str, job: Callable[[Inverse], Any]) -> Any:
     failure = Unconverged()
     for make in _candidates(system, method):
         system.largest = system.smallest = 1.0
@@ -153,23 +156,29 @@ def _by_basis(system: System, basis: Array, vectors: Array) -> Array:
     return _project(basis, vectors)
 
 
+def transposed(system: System) -> System:
+    """A', in the caller's units over the longest column's length."""
+    unscaled = system.matrix @ sparse.diags_array(system.lengths / system.lengths.max())
+    return System(sparse.csr_array(unscaled.T), system.n, system.noise, system.workers)
+
+
 def _by_transpose(system: System, method: str, rank: int | None) -> tuple[Any, int]:
     """A map to the same parts, as residuals of least squares on A'; and the rank, if unknown."""
-    unscaled = system.matrix @ sparse.diags_array(system.lengths / system.lengths.max())
-    dual = System(sparse.csr_array(unscaled.T), system.n, system.noise, system.workers)
+    dual = transposed(system)
 
     def verify(inverse: Inverse) -> tuple[Inverse, int]:
         nullity, found = inverse.nullity, dual.probe(inverse, dual.random_vectors(1))
-        if nullity is None and rank is None:
+        # The signs of pivots are the only witness to `rank`, so a wide matrix gets a second.
+        if nullity is None and (rank is None or dual.n < system.n):
             basis = _null_basis(dual, inverse, found, _MOST_PROBES) if found.size else found
             if basis is None:
                 raise Unconverged("the null space is too large to count")
             nullity = basis.shape[1]
         if nullity is not None and rank not in (None, dual.n - nullity):
-            raise Unconverged("the columns' units are too uneven for its large null space")
+            raise Unconverged("the rank is in doubt")
         return inverse, dual.n - (nullity or 0) if rank is None else rank
 
-    inverse, rank = _first_that_works(dual, method if method == "iterative" else "auto", verify)
+    inverse, rank = first_that_works(dual, method if method == "iterative" else "auto", verify)
     return lambda x: x - dual.matrix @ dual.refine(inverse, np.ascontiguousarray(x)), rank
 
 
@@ -186,6 +195,13 @@ def _shortest(
         raise Unconverged("the null space is too large to count")
     else:
         null_part, rank = _by_transpose(system, method, rank)
+    return shortener(system, null_part, free_first), rank
+
+
+def shortener(
+    system: System, null_part: Callable[[Array], Array], free_first: bool
+) -> Callable[[Array], Array]:
+    """A map from scaled solutions to the shortest, given one to parts in the null space."""
     first = null_part(np.eye(system.n, 1)) if free_first else None
 
     def shorten(scaled: Array) -> Array:
@@ -199,7 +215,23 @@ def _shortest(
             x += first * (x[0] / (1 - first[0]))
         return x * system.lengths[:, None]
 
-    return shorten, rank
+    return shorten
+
+
+def keeps_fit(system: System, b: Array, before: Array, after: Array) -> bool:
+    """Whether shortening in the caller's units has left the scaled solutions short enough."""
+    sizes = zip(*(lengths(x) / (lengths(b) + 1e-300) for x in (before, after)), strict=True)
+    return all(move_is_harmless(float(system.noises.min()), *pair) for pair in sizes)
+
+
+def answer(system: System, x: Array, rss: Array, rank: int, method: str, found: Array) -> Answer:
+    """From scaled solutions, and scaled null vectors."""
+    null = found.sum(axis=1)
+    involved = (np.abs(found) > max(1e-9, 32 * system.noise) * lengths(found) / np.sqrt(system.n)).any(axis=1)
+    image = NULL_MARGIN * np.sqrt(system.largest * np.sum((null * system.noises) ** 2))
+    cond = float(np.sqrt(system.largest / system.smallest))
+    x, null = x / system.lengths[:, None], null / system.lengths / (image or 1)
+    return Answer(x, rss, rank, cond, method, null, involved, cond)
 
 
 def _solve_with(
@@ -214,7 +246,11 @@ def _solve_with(
     x, rank, rss = both[:, :-1], system.n, None
     if found.size:
         shorten, rank = _shortest(system, inverse, found, method, free_first)
-        x = shorten(x)
+        shortest = shorten(x)
+        if keeps_fit(system, b, x, shortest):
+            x = shortest
+        else:
+            shorten = np.asarray
         # A long move along an inexact null space spoils the fit. The next is short.
         rss = system.check(b, x, 4 * EPSILON)
         if rss is None:
@@ -222,18 +258,16 @@ def _solve_with(
         if rank == system.shape[0]:  # with no residual, refinement adds no noise to the null space
             x, rss = system.refine(inverse, b, x), None
     if rss is None:
-        rss = system.check(b, x, max(BACKWARD_ERROR, system.noise))
+        rss = system.check(b, x, max(BACKWARD_ERROR, system.noise if found.size else 0))
     if rss is None:
         raise Unconverged("refinement did not reach a small backward error")
-    null = (found * (np.abs(found) > 1e-9 * lengths(found) / np.sqrt(system.n))).sum(axis=1)
-    cond = float(np.sqrt(system.largest / system.smallest))
-    return Answer(
-        x / system.lengths[:, None], rss, rank, cond, inverse.method, null / system.lengths
-    )
+    if (EPSILON * lengths(x) > 1e-3 * lengths(b)).any():  # beside such an x, any error is small
+        raise Unconverged("the matrix is too ill-conditioned for it")
+    return answer(system, x, rss, rank, inverse.method, found)
 
 
 def solve_system(system: System, b: Array, method: str, free_first: bool) -> Answer:
     """With `free_first`, the first unknown's size is no part of the norm."""
-    return _first_that_works(
+    return first_that_works(
         system, method, lambda inverse: _solve_with(system, inverse, b, method, free_first)
     )

@@ -1,28 +1,30 @@
 """`lstsq` for a sparse matrix: check and weigh the rows, and hand them to the sparse ladder."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastlsq._entry import dense
+from fastlsq._complex import complex_solution, real_form, real_targets, real_weights
 from fastlsq._entry.call import check_options
-from fastlsq._entry.many import Fits
+from fastlsq._entry.rounding import STIFF_WEIGHTS, column_noises, null_of_constant, sparse_precisions
 from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._faults import explain_bad_value
 from fastlsq._intake import Data, check_axes, check_rows, take, take_row_weights
 from fastlsq._numbers import Array
 from fastlsq._solution import Solution
+from fastlsq._sparse import dense
 from fastlsq._sparse.ladder import METHODS, Answer, solve_system
-from fastlsq._sparse.system import EPSILON, System, Unconverged
+from fastlsq._sparse.system import System, Unconverged
+from fastlsq._sparse.wide import solve_wide
 from fastlsq._stored import freeze
-from fastlsq._streaming.summary import Summary, merge, summarise
 
-# As a last resort, up to this many columns are solved through their dense triangle.
-MOST_TRIANGLE_COLUMNS = 4000
 _EVEN_WEIGHTS = 1e4  # a ratio below which weights cannot lower the rank
-_BLOCK_VALUES = 1 << 22
+# Beyond these conditions the sparse methods have few digits left, at full rank and below it.
+_CONDITION = 1e11
+_DEFICIENT_CONDITION = 1e6
 
 
 class Rows(NamedTuple):
@@ -32,7 +34,23 @@ class Rows(NamedTuple):
     targets: Array  # m x k
     weights: Array | None
     kept: Array | None  # a mask; None for all
-    single: bool
+    single: bool  # the matrix was float32
+    noise: Any = None  # of each column, if it was centred
+
+    def precisions(self, matrix: Any) -> Array:
+        """Of some of the columns."""
+        precision = float(np.finfo("f" if self.single else "d").eps)
+        columns = matrix.indices.astype(np.intp)
+        return sparse_precisions(columns, matrix.data, matrix.shape[1], precision)
+
+    def noises(self) -> Any:
+        """Without an offset, float64's rounding is within the rank's tolerance."""
+        if self.noise is not None or not self.single:
+            return 0.0 if self.noise is None else self.noise
+        return column_noises(self.precisions(self.matrix), np.ones(self.matrix.shape[1]))
+
+    def as_given(self) -> Any:
+        return self.matrix.astype(np.float32) if self.single else self.matrix
 
 
 def take_sparse(source: Any, name: str, complex_ok: bool = False) -> Any:
@@ -51,10 +69,9 @@ def take_sparse(source: Any, name: str, complex_ok: bool = False) -> Any:
 
 
 def take_rows(
-    source: Any, name: str, targets: Data, weights: Any, missing: str, complex_ok: bool = False
+    matrix: Any, single: bool, name: str, targets: Data, weights: Any, missing: str
 ) -> list[Rows]:
     """One set of rows, or one for each target if their gaps differ."""
-    matrix = take_sparse(source, name, complex_ok)
     design = Data(name, [], matrix.shape)
     check_axes(targets)
     check_rows(matrix.shape[0], design, targets)
@@ -79,7 +96,6 @@ def take_rows(
     usable[bad_rows] = False
     if w is not None:
         usable[w == 0] = False
-    single = source.dtype.char in "fF"
     if usable.all():
         return [Rows(matrix, values, w, None, single)]
     columns: list[Any] = [slice(None)]
@@ -107,112 +123,104 @@ def weighted(rows: Rows) -> tuple[Any, Array]:
     return scaled, b
 
 
-def _by_triangle(matrix: Any, b: Array, ridge: float, free_first: bool, single: bool) -> Answer:
-    """QR over blocks of rows, of which only one is dense at a time."""
-    n = matrix.shape[1]
-    step = max(_BLOCK_VALUES // n, n)
-    total: list[Summary] = []
-    for first in range(0, matrix.shape[0], step):
-        block = matrix[first : first + step].toarray()
-        fits = Fits(block, b[first : first + step], None, True, -1, 0.0, "raise", None)
-        total = [merge([*total, summarise(fits)], n)]
-    rows = total[0].padded(n).in_given_units()
-    if free_first:  # one reflection eliminates the unknown that is neither penalised nor shortened
-        rows = np.linalg.qr(rows[:, :1], "complete")[0].T @ rows
-    A, right = rows[free_first:, free_first:n], rows[free_first:, n:]
-    solution = dense.lstsq(A, right, None, ridge, "auto", None, "raise", None, False, False, single)
-    x = solution.x
-    if free_first:
-        x = np.vstack([(rows[0, n:] - rows[0, 1:n] @ x) / rows[0, 0], x])
-    rank = solution.rank + free_first
-    return Answer(x, solution.rss, rank, solution.cond, "qr", np.full(n, float(rank < n)))
-
-
-def solve_weighted(
-    matrix: Any,
-    b: Array,
-    ridge: float,
-    method: str,
-    workers: Any,
-    single: bool,
-    free_first: bool = False,
-) -> Answer:
-    """With `free_first`, column 0 is an intercept's: no penalty, and no part of the norm."""
+def _solve_weighted(rows: Rows, ridge: float, method: str, workers: Any, free_first: bool) -> Answer:
+    matrix, b = weighted(rows)
     (m, n), k = matrix.shape, b.shape[1]
     # Powers of two bring each right-hand side to about 1, so that no square leaves the range.
-    units = np.ldexp(1.0, np.frexp(np.abs(b).max(axis=0, initial=0))[1] - 1)
-    stacked, right = matrix, np.divide(b, units, order="C")
+    units = np.ldexp(1.0, np.frexp(np.abs(b).max(axis=0, initial=0).astype(float))[1] - 1)
+    right = np.divide(b, units, order="C")
     if ridge:
         penalty = math.sqrt(ridge) * sparse.eye_array(n - free_first, n, k=int(free_first))
-        stacked = sparse.vstack([matrix, penalty], format="csr")
+        matrix = sparse.vstack([matrix, penalty], format="csr")
         right = np.vstack([right, np.zeros((n - free_first, k))])
-    noise = 2 * float(np.finfo(np.float32).eps) if single else 64 * EPSILON
-    system = System(stacked, m, noise, workers)
-    x, null = np.zeros((n, k)), np.ones(n)
+    system = System(matrix, m, rows.noises(), workers)
+    x, null, involved = np.zeros((n, k)), np.zeros(n), np.ones(n, bool)
+    for column in np.delete(np.arange(n), system.used):
+        null[column] = null_of_constant(column, 0)
     if not (system.n and m):
-        return Answer(x, np.sum(b * b, axis=0), 0, math.inf, "cholesky", null)
+        return Answer(x, np.sum(right**2, axis=0) * units**2, 0, math.inf, "cholesky", null, involved)
     try:
-        answer = solve_system(system, right, method, free_first)
-    except (Unconverged, BadValueError) as error:  # the second is an overflow on the way
-        if method == "auto" and n <= MOST_TRIANGLE_COLUMNS:
-            return _by_triangle(matrix, b, ridge, free_first, single)
-        remedy = "add a small ridge" if method == "auto" else "use method='auto'"
-        raise np.linalg.LinAlgError(
-            f"method={method!r} cannot solve this sparse problem accurately: {error}; {remedy}"
-        ) from None
-    null[system.used] = answer.null
+        is_wide = system.shape[0] < system.n
+        answer = solve_wide(system, right, method, free_first) if is_wide else None
+        answer = answer or solve_system(system, right, method, free_first)
+    except BadValueError:
+        raise Unconverged("it overflows on the way") from None
+    null[system.used], involved[system.used] = answer.null, answer.involved
     with np.errstate(over="ignore"):
         x[system.used], rss = answer.x * units, answer.rss * units * units
     check_range(x, "the coefficients")
     cond = math.inf if answer.rank < min(m, n) else answer.cond
-    return answer._replace(x=x, rss=rss, cond=cond, null=null)
+    return answer._replace(x=x, rss=rss, cond=cond, null=null, involved=involved)
 
 
 def solve_rows(
     rows: Rows, ridge: float, method: str, workers: int | None, free_first: bool = False
 ) -> Answer:
-    matrix, b = weighted(rows)
-    is_complex = matrix.dtype.kind == "c" or b.dtype.kind == "c"
-    if is_complex:
-        real, imaginary = matrix.real, matrix.imag
-        matrix = sparse.block_array([[real, -imaginary], [imaginary, real]], format="csr")
-        matrix.eliminate_zeros()
-        b = np.vstack([b.real, b.imag])
-    b = b.astype(float, copy=False)
-    answer = solve_weighted(matrix, b, ridge, method, workers, rows.single, free_first)
-    if is_complex:
-        x, imaginary = np.split(answer.x, 2)
-        answer = answer._replace(x=x + 1j * imaginary, rank=(answer.rank + 1) // 2)
+    """For real rows. With `free_first`, column 0 is an intercept's: not penalised or shortened."""
     w = rows.weights
-    if w is not None and answer.rank < min(rows.matrix.shape) and w.max() > _EVEN_WEIGHTS * w.min():
+    spread = 1 if w is None or not len(w) else float(w.max()) / float(w.min())
+    uneven = Unconverged("the weights are so uneven that it loses the light rows")
+    if spread > STIFF_WEIGHTS and method == "auto" and dense.fits_whole(rows.matrix):
+        raise uneven
+    answer = _solve_weighted(rows, ridge, method, workers, free_first)
+    limit = _DEFICIENT_CONDITION if answer.cond == math.inf else _CONDITION
+    if answer.scaled_cond > limit and method == "auto" and dense.has_fallback(rows.matrix):
+        raise Unconverged("the dense solver is more accurate")
+    if spread > _EVEN_WEIGHTS and answer.rank < min(rows.matrix.shape):
         unweighted = rows._replace(weights=None, targets=rows.targets[:, :1])
         if solve_rows(unweighted, 0, "auto", workers).rank > answer.rank:
-            raise np.linalg.LinAlgError(
-                "the weights are so uneven that a sparse method loses the light rows; "
-                "pass the matrix in dense form"
-            )
+            raise uneven
     return answer
+
+
+def _solution(rows: Rows, ridge: float, method: str, workers: int | None) -> Solution | None:
+    """None asks for the whole matrix in dense form."""
+    is_complex = rows.matrix.dtype.kind == "c" or rows.targets.dtype.kind == "c"
+    real = rows
+    if is_complex:
+        real = Rows(
+            real_form(rows.matrix), real_targets(rows.targets), real_weights(rows.weights), None,
+            rows.single,
+        )  # fmt: skip
+    try:
+        solution = Solution(*solve_rows(real, ridge, method, workers)[:5])
+    except Unconverged as error:
+        if method != "auto" or not dense.has_fallback(rows.matrix):
+            raise dense.refusal(method, error) from None
+        if dense.fits_whole(rows.matrix):
+            return None
+        accumulator = dense.accumulate(real.as_given(), real.targets, real.weights, False)
+        solution = accumulator._lstsq(ridge, method, None)
+    return complex_solution(solution) if is_complex else solution
 
 
 def lstsq_sparse(
     A: Any, b: Any, weights: Any, ridge: float, method: str, rcond: Any, missing: str, workers: Any
-) -> Solution:
+) -> Solution | None:
+    """None if the dense solver is the one for this problem."""
     check_options(missing, workers, ridge)
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS} for a sparse matrix; got {method!r}")
     if rcond is not None:
         raise ValueError("rcond needs an SVD, so it cannot be used with a sparse matrix")
+    matrix, single = take_sparse(A, "A", True), A.dtype.char in "fF"
+    if method == "auto" and dense.is_small(matrix):
+        return None
     targets = take(b, "b", complex_ok=True)
-    sets = take_rows(A, "A", targets, weights, missing, True)
-    answers = [solve_rows(rows, ridge, method, workers) for rows in sets]
-    empty = [len(sets) > 1 and not rows.matrix.shape[0] for rows in sets]
-    x = np.hstack([a.x * np.nan if e else a.x for a, e in zip(answers, empty, strict=True)])
-    rss = np.concatenate([answer.rss for answer in answers])
-    if sets[0].single and targets.is_single:
+    sets = take_rows(matrix, single, "A", targets, weights, missing)
+    parts = []
+    for rows in sets:
+        part = _solution(rows, ridge, method, workers)
+        if part is None:
+            return None
+        is_empty = len(sets) > 1 and not rows.matrix.shape[0]
+        parts.append(replace(part, x=part.x * np.nan) if is_empty else part)
+    x, rss = np.hstack([part.x for part in parts]), np.concatenate([part.rss for part in parts])
+    if single and targets.is_single:
         x = to_single(x)
-    if len(answers) > 1:
-        others = (freeze(np.array(field)) for field in list(zip(*answers, strict=True))[2:5])
-        return Solution(freeze(x), freeze(rss), *others)
+    if len(parts) > 1:
+        others = ([getattr(part, name) for part in parts] for name in ("rank", "cond", "method"))
+        return Solution(freeze(x), freeze(rss), *(freeze(np.array(field)) for field in others))
     if targets.ndim == 1:
-        return Solution(freeze(x[:, 0]), float(rss[0]), *answers[0][2:5])
-    return Solution(freeze(x), freeze(rss), *answers[0][2:5])
+        return replace(parts[0], x=freeze(x[:, 0]), rss=float(rss[0]))
+    return replace(parts[0], x=freeze(x), rss=freeze(rss))

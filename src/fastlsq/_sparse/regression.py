@@ -6,31 +6,53 @@ import numpy as np
 from scipy import sparse
 
 from fastlsq._entry.call import check_options
+from fastlsq._entry.rounding import column_noises, null_of_constant
 from fastlsq._intake import Data, check_indexes, check_rows, take, take_weights
 from fastlsq._numbers import Array
-from fastlsq._regression.estimate import SPANS_ONES, Arrays, Model, conclude, join
+from fastlsq._regression.estimate import Arrays, Model, conclude, join, with_constant
 from fastlsq._regression.fit import PER_TARGET, Fit
 from fastlsq._regression.gram import root_from_gram
 from fastlsq._regression.keys import take_keys
-from fastlsq._sparse.problem import Rows, solve_rows, take_rows, weighted
+from fastlsq._sparse import dense
+from fastlsq._sparse.problem import Rows, solve_rows, take_rows, take_sparse, weighted
+from fastlsq._sparse.system import Unconverged
 from fastlsq._stored import freeze
 
 _BLOCK_VALUES = 1 << 22
+_GRAM_CONDITION = 1e4  # up to here a covariance from the Gram matrix has eight digits
+_SIZES = 1e-70, 1e70  # of entries, whose fourth powers a robust covariance sums
+
+
+def _has_fallback(matrix: Any, model: Model) -> bool:
+    """A triangle is enough for the classical covariance only."""
+    classical = model["cov"] in (None, "classical")
+    return dense.has_fallback(matrix) if classical else dense.fits_whole(matrix)
+
+
+def _offsets(columns: Array) -> Array:
+    """Each one's length over its centred length, whatever the weights."""
+    with np.errstate(all="ignore"):
+        scaled = columns / np.abs(columns).max(axis=0)
+        return np.hypot(1, np.nan_to_num(scaled.mean(axis=0) / (scaled - scaled[0]).std(axis=0)))
 
 
 def _centred(rows: Rows) -> tuple[Rows, Array, Array]:
     """Put ones in front, and shift y and the columns that are mostly full, such as timestamps."""
     matrix, (m, p) = rows.matrix, rows.matrix.shape
     full = np.flatnonzero(np.bincount(matrix.indices, minlength=p) > m / 2)
-    values = np.hstack([matrix[:, full].toarray(), rows.targets])
+    columns = matrix[:, full]
+    values = np.hstack([columns.toarray(), rows.targets])
     means = values[0] + np.average(values - values[0], axis=0, weights=rows.weights)
     shifts = np.zeros(p)
     shifts[full] = means[: len(full)]
-    ones = sparse.csr_array(np.ones((m, 1)))
+    ones, noise = sparse.csr_array(np.ones((m, 1))), np.zeros(p) + rows.noises()
     if len(full):
+        noise[full] = column_noises(rows.precisions(columns), _offsets(values[:, : len(full)]))
         matrix = matrix - ones @ sparse.csr_array(shifts[None])
+        matrix.data[np.isinf(noise)[matrix.indices]] = 0  # it varies only by rounding
     matrix, level = sparse.hstack([ones, matrix], format="csr"), means[len(full) :]
-    return rows._replace(matrix=matrix, targets=rows.targets - level), shifts, level
+    centred = rows._replace(matrix=matrix, targets=rows.targets - level, noise=np.append(0, noise))
+    return centred, shifts, level
 
 
 def _meat(matrix: Any, residuals: Array, root: Array, cov: str, clusters: Array | None) -> Array:
@@ -73,13 +95,7 @@ def _fit_rows(rows: Rows, model: Model, clusters: Array | None) -> tuple[Arrays,
     answer = solve_rows(rows, model["ridge"], "auto", model["workers"], intercept)
     matrix, b = weighted(rows)
     ones = np.ones((m, 1)) if rows.weights is None else np.sqrt(rows.weights)[:, None]
-    constant, constant_column = intercept, np.arange(matrix.shape[1]) < intercept
-    if not intercept and np.diff(matrix.indptr).all():
-        to_ones = solve_rows(rows._replace(targets=np.ones((m, 1))), 0, "auto", model["workers"])
-        constant = bool(to_ones.rss[0] <= SPANS_ONES * np.sum(ones**2))
-        shares = np.abs(to_ones.x[:, 0]) * abs(matrix).sum(axis=0)
-        constant_column = (shares > 1e-6 * shares.max()) & constant
-    spread = b - ones * (np.sum(ones * b, axis=0) / np.sum(ones**2)) if constant else b
+    spread = b - ones * (np.sum(ones * b, axis=0) / np.sum(ones**2)) if intercept else b
     inner, coef = answer.x.T.copy(), answer.x.T.copy()
     if intercept:
         inner[:, 0] += level
@@ -90,16 +106,22 @@ def _fit_rows(rows: Rows, model: Model, clusters: Array | None) -> tuple[Arrays,
         "rank": np.array(answer.rank), "nobs": np.array(m),
         "log_weights": np.array(2 * np.log(ones).sum()),
         "exponents": np.concatenate([np.zeros(p), exponents, [0]]).astype(np.int32),
-        "constant": np.array(constant), "constant_column": constant_column,
     }  # fmt: skip
     if answer.rank < matrix.shape[1]:
-        arrays["unidentified"] = answer.null != 0
+        arrays["unidentified"], arrays["null"] = answer.involved, answer.null
         if intercept:  # it absorbs a constant column, and stays identified
-            moves = np.append(answer.null[0], -shifts * answer.null[1:])
-            moves[np.bincount(matrix.indices, matrix.data != 0, len(moves)) == 0] = 0
-            arrays["unidentified"][0] = abs(moves.sum()) > 1e-8 * np.abs(moves).sum()
+            constant = np.bincount(matrix.indices, matrix.data != 0, p + 1) == 0
+            moves = np.append(1, -shifts) * np.where(answer.involved & ~constant, answer.null, 0)
+            doubt = max(1e-8, 32 * rows.noise[~constant].max())
+            arrays["unidentified"][0] = abs(moves.sum()) > doubt * np.abs(moves).sum()
+            for j in np.flatnonzero(constant[1:] & (shifts != 0)):
+                answer.null[j + 1] = null_of_constant(j, shifts[j] * np.linalg.norm(ones))
     if model["cov"] is None or model["ridge"]:
         return arrays, None
+    sizes = np.abs(matrix.data[matrix.data != 0])
+    in_range = _SIZES[0] < sizes.min(initial=1) and sizes.max(initial=1) < _SIZES[1]
+    if (answer.scaled_cond > _GRAM_CONDITION or not in_range) and _has_fallback(matrix, model):
+        raise Unconverged("the matrix is too ill-conditioned for inference in sparse form")
     gram = None
     if min(np.sum(np.diff(matrix.indptr).astype(float) ** 2), p * p) < 50 * matrix.nnz + 1e8:
         product = sparse.csr_array(matrix.T @ matrix)
@@ -114,12 +136,25 @@ def _fit_rows(rows: Rows, model: Model, clusters: Array | None) -> tuple[Arrays,
     return arrays, None
 
 
-def regress_sparse(X: Any, y: Any, weights: Any, sigma: Any, clusters: Any, model: Model) -> Fit:
+def _fit_set(rows: Rows, model: Model, clusters: Array | None) -> tuple[Arrays, Any]:
+    arrays, gram = _fit_rows(rows, model, clusters)
+    if not model["intercept"] and rows.matrix.shape[0] and np.diff(rows.matrix.indptr).all():
+        arrays = with_constant(arrays, model, lambda other: _fit_rows(rows, other, clusters)[0])
+    return dict(arrays), gram
+
+
+def regress_sparse(
+    X: Any, y: Any, weights: Any, sigma: Any, clusters: Any, model: Model
+) -> Fit | None:
+    """None if the dense solver is the one for this problem."""
     check_options(model["missing"], model["workers"], model["ridge"])
     if sigma is not None:
         raise ValueError("sigma would make a sparse X dense; pass X.toarray()")
     if (clusters is None) == (model["cov"] == "cluster"):
         raise ValueError("cov='cluster' and clusters must be given together")
+    matrix = take_sparse(X, "X")
+    if dense.is_small(matrix):
+        return None
     targets = take(y, "y")
     model |= {"targets": targets.labels, "library": targets.library}
     codes = None
@@ -131,10 +166,18 @@ def regress_sparse(X: Any, y: Any, weights: Any, sigma: Any, clusters: Any, mode
         if keys.sizes[-1]:
             targets.values = np.where(codes < len(keys.labels), values.T, np.nan).T
     parts = []
-    sets = take_rows(X, "X", targets, weights, model["missing"])
+    sets = take_rows(matrix, X.dtype.char == "f", "X", targets, weights, model["missing"])
     for rows in sets:
         kept_codes = codes if codes is None or rows.kept is None else codes[rows.kept]
-        arrays, gram = _fit_rows(rows, model, kept_codes)
+        try:
+            arrays, gram = _fit_set(rows, model, kept_codes)
+        except Unconverged as error:
+            if dense.fits_whole(matrix):
+                return None
+            if not _has_fallback(matrix, model):
+                raise dense.refusal("auto", error) from None
+            blocks = dense.accumulate(rows.as_given(), rows.targets, rows.weights, model["intercept"])
+            arrays, gram = dict(blocks._fit(dict(model))._arrays), None
         if gram is not None and len(sets) == 1:
             model["gram"] = gram  # inverted only if inference is read
         elif gram is not None:
@@ -143,4 +186,4 @@ def regress_sparse(X: Any, y: Any, weights: Any, sigma: Any, clusters: Any, mode
             arrays |= {name: arrays[name][0, ...] for name in PER_TARGET if name in arrays}
         parts.append(arrays)
     arrays = freeze(parts[0]) if len(sets) == 1 else join(parts, (len(parts),))
-    return conclude(arrays, model, 4)
+    return conclude(arrays, model)

@@ -1,16 +1,18 @@
 """A sparse problem with unit columns, and refinement against it with any approximate inverse."""
 
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastlsq._entry.rounding import rank_tolerance
 from fastlsq._entry.sparse import Rows, unit_columns
 from fastlsq._numbers import Array
 
 EPSILON = float(np.finfo(float).eps)
 _MOST_ROUNDS = 30
+_PRODUCT_ROUNDING = 32 * EPSILON  # its sums are not pairwise
 # The backward error that a solution must reach. A good one has about EPSILON.
 BACKWARD_ERROR = 1e-13
 # A random probe has a part of about 1 along any direction. Below this it has vanished.
@@ -21,7 +23,7 @@ class Unconverged(Exception):
     """A method cannot solve this problem accurately. The message says why."""
 
 
-class Inverse(Protocol):
+class Inverse:
     """An approximate (pseudo)inverse of the Gram matrix."""
 
     method: str
@@ -30,6 +32,11 @@ class Inverse(Protocol):
 
     def __call__(self, gradient: Array, noise: Array) -> Array:
         """The correction for each column. Parts of the gradient below `noise` mean nothing."""
+        raise NotImplementedError
+
+    def shortest(self, system: "System", right: Array) -> Array:
+        """About the shortest v with A'v = right."""
+        return system.matrix @ self(right, EPSILON * lengths(right))
 
 
 def lengths(columns: Array) -> Array:
@@ -40,15 +47,18 @@ def lengths(columns: Array) -> Array:
 class System:
     """A matrix with its zero columns left out and the others scaled to length 1."""
 
-    def __init__(self, matrix: Any, counted: int, noise: float, workers: int | None) -> None:
-        """Rows from `counted` on are a penalty's. `noise` is the rounding of the entries."""
+    def __init__(self, matrix: Any, counted: int, noise: Any, workers: int | None) -> None:
+        """Rows from `counted` on are a penalty's. `noise` is that of each column, or of all."""
         n, columns = matrix.shape[1], np.ascontiguousarray(matrix.indices)
         starts = np.ascontiguousarray(matrix.indptr, columns.dtype)
         column_lengths, values = unit_columns(columns, np.ascontiguousarray(matrix.data), n)
         self.used = column_lengths.nonzero()[0]
         self.lengths = column_lengths[self.used]
         self.n, self.counted, self.workers = len(self.used), counted, workers
-        self.shape, self.entries, self.noise = (matrix.shape[0], self.n), len(values), noise
+        self.shape, self.entries = (matrix.shape[0], self.n), len(values)
+        tolerance = max(rank_tolerance(self.n), _PRODUCT_ROUNDING)
+        self.noises = np.maximum(np.broadcast_to(noise, n)[self.used], tolerance)
+        self.noise = float(self.noises.max(initial=tolerance))
         if self.n < n:  # only explicit zeros are left in the unused columns
             renumbered = np.maximum(np.cumsum(column_lengths > 0) - 1, 0)
             columns = renumbered.astype(columns.dtype)[columns]
@@ -61,6 +71,15 @@ class System:
     @cached_property
     def matrix(self) -> Any:
         return sparse.csr_array(self.parts[::-1], self.shape)
+
+    @cached_property
+    def squared_norm(self) -> float:
+        """An estimate, by a few power steps."""
+        vector, square = self.random_vectors(1), 1.0
+        for _ in range(4):
+            vector = self.gradient(vector / lengths(vector))[0]
+            square = max(float(lengths(vector)[0]), 1.0)
+        return square
 
     def gradient(self, x: Array, b: Array | None = None) -> tuple[Array, Array]:
         """A'(b - A x) and the residual sums."""
@@ -75,6 +94,10 @@ class System:
             self.smallest = np.fmin.reduce(curvatures / lengths(step) ** 2, initial=self.smallest)
             quotients = lengths(slope) ** 2 / curvatures
         self.largest = quotients.max(initial=self.largest, where=quotients <= self.n)
+        if inverse.nullity is None:  # nothing has kept it from resolving the input's own rounding
+            is_null = curvatures < lengths(step * self.noises[:, None]) ** 2
+            if (is_null & (lengths(step) > _VANISHED)).any():
+                raise Unconverged("the rank is in doubt")
         return step
 
     def _images(self, vectors: Array, squares: Array) -> Array:
@@ -128,7 +151,7 @@ class System:
             probes = probes[:, lengths(probes) > _VANISHED]
             slope, squares = self.gradient(probes)
             images = self._images(probes, squares)
-            if (images <= self.noise * np.sqrt(self.largest) * lengths(probes)).all():
+            if (images <= np.sqrt(self.largest) * lengths(probes * self.noises[:, None])).all():
                 return probes
             if not images.max() < previous / 2:
                 break

@@ -4,24 +4,32 @@ import itertools
 import math
 import threading
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlsq._entry import dense
 from fastlsq._entry.call import check_options, ready
-from fastlsq._entry.many import Fits
 from fastlsq._errors import BadValueError
 from fastlsq._faults import explain_bad_value
 from fastlsq._frames import select_columns
 from fastlsq._intake import Data, Missing, check_axes, is_named_row, take, take_row_weights
-from fastlsq._regression.estimate import SPANS_ONES, conclude, describe
+from fastlsq._regression.estimate import (
+    Arrays,
+    Model,
+    conclude,
+    describe,
+    warn_if_deficient,
+    with_constant,
+)
 from fastlsq._regression.fit import Fit
+from fastlsq._regression.origins import about_origins
 from fastlsq._solution import Solution
-from fastlsq._stored import check_format, freeze
+from fastlsq._stored import check_format
 from fastlsq._streaming.summary import Summary, merge, summarise
 
-_FORMAT = 1
+_FORMAT = 2
 # Summaries merge a level at a time, like the digits of a counter. So rounding error and memory grow
 # only with the logarithm of the number of chunks. A level is full at either of these.
 _MOST_SUMMARIES = 32
@@ -36,7 +44,6 @@ class _Columns(NamedTuple):
     labels: tuple[Hashable, ...] | None
     targets: tuple[Hashable, ...] | None
     library: str | None
-    single: bool  # some predictors were float32, so rank is judged at its precision
 
 
 class Accumulator:
@@ -96,14 +103,13 @@ class Accumulator:
         workers : int, optional
             As in `lstsq`.
         """
-        if ready(X, y, weights) and len(y):
+        if ready(X, y, weights, missing) and len(y):
             try:
-                summary = summarise(Fits(X, y, weights, True, -1, 0.0, missing, workers))
+                summary = summarise(X, y, weights, missing, workers)
             except BadValueError:
                 pass  # the general path names it
             else:
-                single = X.dtype.char == "f"
-                self._append(_Columns(X.size // len(y), (), None, None, None, single), summary)
+                self._append(_Columns(X.size // len(y), (), None, None, None), summary)
                 return
         design, targets, row_weights = _take_chunk(X, y, weights, self._state[0])
         if missing == "drop" and targets.ndim == 2:
@@ -112,12 +118,15 @@ class Accumulator:
                 raise ValueError("the columns of y have gaps in different rows, which one pass "
                                  "cannot drop separately; fit them one at a time")  # fmt: skip
         w = None if row_weights is None else row_weights.array()
+        design, targets, origins = about_origins(design, targets)
         try:
-            summary = summarise(
-                Fits(design.values, targets.values, w, True, -1, 0.0, missing, workers)
-            )
+            summary = summarise(design.values, targets.values, w, missing, workers)
         except BadValueError:
             raise explain_bad_value(design, targets, row_weights, missing=missing) from None
+        if origins:
+            sides = zip(origins, (design, targets), strict=True)
+            each = [np.zeros(data.shape[1:]) if at is None else at for at, data in sides]
+            summary = summary.moved(np.concatenate(each, axis=None))
         if design.shape[0]:
             self._append(_columns_of(design, targets), summary)
 
@@ -147,7 +156,7 @@ class Accumulator:
             if known is not None and columns != known:
                 order = _alignment(columns, known)
                 added = tuple(tuple(s.reordered(order) for s in level) for level in added)
-                columns = known._replace(single=known.single or columns.single)
+                columns = known
             levels: list[tuple[Summary, ...]] = []
             carried: tuple[Summary, ...] = ()
             for old, new in itertools.zip_longest(present, added, fillvalue=()):
@@ -162,7 +171,7 @@ class Accumulator:
         summaries = [summary for level in levels for summary in level]
         if columns is None or not summaries:
             raise ValueError("there are no rows to fit, once gaps and zero weights are left out")
-        return columns, merge(summaries, columns.predictors).padded(columns.predictors)
+        return columns, merge(summaries, columns.predictors)
 
     def fit(self, ridge: float = 0.0) -> Fit:
         """The regression on all rows so far, with the classical covariance. More may follow.
@@ -176,34 +185,33 @@ class Accumulator:
         -------
         Fit
         """
-        return self._fit(ridge, "classical", "raise")
+        model = describe(self.intercept, -1, ridge, "classical", "raise", None)
+        return warn_if_deficient(self._fit(model))
 
-    def _fit(self, ridge: float, cov: str | None, missing: str) -> Fit:
-        check_options(missing, None, ridge)
+    def _fit(self, model: Model) -> Fit:
+        check_options(model["missing"], None, model["ridge"])
         columns, total = self._total()
-        p, k = columns.predictors, math.prod(columns.target_shape)
-        used = total if self.intercept else total.unshifted()
-        fits = Fits(
-            np.empty((0, p)), np.empty((0, k)), None, self.intercept, -1, ridge, "raise", None
-        )
-        arrays = fits.regress_prepared(
-            used.rows[:, 1 - self.intercept :], used.basis, columns.single, total.kept,
-            total.log_weights, not columns.target_shape, cov,
-        )  # fmt: skip
-        if not self.intercept:
-            ones = used.rows[:, 0]
-            if _solve(used.rows[:, 1 : p + 1], ones, columns).rss <= SPANS_ONES * ones[0] ** 2:
-                centred = np.sum(total.rows[1:, p + 1 :] ** 2, axis=0).reshape(columns.target_shape)
-                arrays = freeze(arrays | {"tss": centred, "constant": np.array(True)})
-        model = describe(self.intercept, -1, ridge, cov, missing, None)
+
+        def solve(model: Model) -> Arrays:
+            options = model["intercept"], model["ridge"], model["cov"]
+            return total.regress(*options, not columns.target_shape)
+
+        arrays = solve(model) if self.intercept else with_constant(solve(model), model, solve)
         model |= {"labels": columns.labels, "targets": columns.targets, "library": columns.library}
-        return conclude(arrays, model, 3)
+        model["weighted"] |= not total.lightest == total.heaviest == 1
+        return conclude(arrays, model)
 
     def _lstsq(self, ridge: float, method: str, rcond: float | None) -> Solution:
         """Without the intercept, and in float64."""
         columns, total = self._total()
-        A, b = np.split(total.in_given_units(), [columns.predictors], axis=1)
-        return _solve(A, b.reshape(-1, *columns.target_shape), columns, ridge, method, rcond)
+        rows = total.padded(columns.predictors).in_given_units()
+        A, b = np.split(rows, [columns.predictors], axis=1)
+        solution = dense.lstsq(
+            A, b.reshape(-1, *columns.target_shape), None, ridge, method, rcond, "raise", None,
+            not columns.target_shape, False, total.precisions,
+            rcond is None and total.hides_full_rank(False),
+        )  # fmt: skip
+        return replace(solution, method="svd" if solution.method == "svd" else "qr")
 
     def __repr__(self) -> str:
         return f"Accumulator(intercept={self.intercept}, nobs={self.nobs})"
@@ -213,18 +221,41 @@ class Accumulator:
         return _FORMAT, {
             "intercept": self.intercept,
             "columns": None if columns is None else columns._asdict(),
-            "levels": [[summary._asdict() for summary in level] for level in levels],
+            "levels": [[_stored(summary) for summary in level] for level in levels],
         }
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         check_format(self, state[0], _FORMAT)
-        stored = state[1]
+        stored = _from_format_1(state[1]) if state[0] == 1 else state[1]
         Accumulator.__init__(self, stored["intercept"])
         columns = None if stored["columns"] is None else _Columns(**stored["columns"])
         self._state = (
             columns,
-            tuple(tuple(Summary(**s) for s in level) for level in stored["levels"]),
+            tuple(tuple(map(_opened, level)) for level in stored["levels"]),
         )
+
+
+def _stored(summary: Summary) -> dict[str, Any]:
+    return summary._asdict() | {"even": summary.even and _stored(summary.even)}
+
+
+def _opened(fields: dict[str, Any]) -> Summary:
+    return Summary(**fields | {"even": fields["even"] and _opened(fields["even"])})
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It had one precision for all predictors, and of the weights only their product."""
+    if stored["columns"] is None:
+        return stored
+    columns = dict(stored["columns"])
+    precisions = np.full(columns["predictors"], np.finfo("f" if columns.pop("single") else "d").eps, float)
+
+    def completed(fields: dict[str, Any]) -> dict[str, Any]:
+        typical = math.exp(fields["log_weights"] / fields["kept"])
+        return fields | {"precisions": precisions, "lightest": typical, "heaviest": typical, "even": None}
+
+    levels = [list(map(completed, level)) for level in stored["levels"]]
+    return stored | {"columns": columns, "levels": levels}
 
 
 def _take_chunk(
@@ -245,9 +276,8 @@ def _take_chunk(
 
 
 def _columns_of(design: Data, targets: Data) -> _Columns:
-    single = any(part.dtype == np.float32 for part in design.parts)
     predictors, library = math.prod(design.shape[1:]), design.library or targets.library
-    return _Columns(predictors, targets.shape[1:], design.labels, targets.labels, library, single)
+    return _Columns(predictors, targets.shape[1:], design.labels, targets.labels, library)
 
 
 def _order(labels: Any, known: Any, count: int) -> list[int]:
@@ -277,11 +307,3 @@ def _alignment(columns: _Columns, known: _Columns) -> list[int]:
     p, k = known.predictors, math.prod(known.target_shape)
     order = _order(columns.labels, known.labels, p)
     return order + [p + t for t in _order(columns.targets, known.targets, k)]
-
-
-def _solve(
-    A: Any, b: Any, columns: _Columns, ridge: float = 0, method: str = "auto", rcond: Any = None
-) -> Solution:
-    return dense.lstsq(
-        A, b, None, ridge, method, rcond, "raise", None, b.ndim == 1, False, columns.single
-    )

@@ -1,46 +1,33 @@
 """Dask arrays and data frames, as a tree of accumulators. Dask is imported only for them."""
 
 import itertools
-import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlsq._complex import complex_solution, real_form, real_targets, real_weights
 from fastlsq._errors import to_single
-from fastlsq._frames import as_frame
-from fastlsq._intake import Missing, is_sparse
+from fastlsq._faults import explain_bad_value
+from fastlsq._intake import take
 from fastlsq._regression.fit import Fit
 from fastlsq._solution import Solution
 from fastlsq._stored import freeze
 from fastlsq._streaming.accumulator import Accumulator
+from fastlsq._streaming.pairing import paired_pieces
 
 _FAN_IN = 8
 
 
+class _Options(NamedTuple):
+    intercept: bool
+    missing: Any
+    workers: int  # 1 by default, since Dask's threads already fill the cores
+    is_complex: bool = False
+
+
 class _UnevenPieces(ValueError):
     """Pieces of unknown size were paired, and did not match."""
-
-
-def _pieces(source: Any) -> tuple[list[Any], list[float]]:
-    """Delayed runs of whole rows, and their lengths, which are NaN where unknown."""
-    import dask
-
-    if not dask.is_dask_collection(source):
-        in_memory = np.asanyarray(source) if as_frame(source) is None else source
-        if not in_memory.shape:
-            raise ValueError("each argument must have a value a row; got one number")
-        return [in_memory], [len(in_memory)]
-    if not hasattr(source, "chunks"):
-        return source.to_delayed(), [math.nan] * source.npartitions
-    if is_sparse(source._meta):
-        raise TypeError("the chunks of a Dask array must be dense")
-    if source.ndim not in (1, 2):
-        raise ValueError(f"a Dask array must have one or two axes; got shape {source.shape}")
-    # Optimising each argument apart would compute what X and y share twice.
-    grid = source.to_delayed(optimize_graph=False).reshape(source.numblocks[0], -1)
-    join = dask.delayed(np.ma.hstack if np.ma.isMaskedArray(source._meta) else np.hstack)
-    return [row[0] if len(row) == 1 else join(list(row)) for row in grid], list(source.chunks[0])
 
 
 def _cut(piece: Any, start: int, end: int) -> Any:
@@ -76,12 +63,23 @@ def _recut(pieces: list[Any], lengths: list[float], wanted: list[float]) -> list
     return out
 
 
-def _leaf(number: int, intercept: bool, missing: Missing, workers: int, *given: Any) -> Accumulator:
+def _real_problem(given: tuple[Any, ...], missing: str) -> tuple[Any, ...]:
+    names = "A", "b", "weights"
+    data = [take(piece, name, complex_ok=True) for piece, name in zip(given, names, strict=False)]
+    if missing != "drop" and not all(np.isfinite(each.array()).all() for each in data):
+        raise explain_bad_value(*data)  # while the rows and columns are still the caller's
+    A, b, *weights = (each.array() for each in data)
+    return real_form(A.reshape(len(A), -1)), real_targets(b), *map(real_weights, weights)
+
+
+def _leaf(number: int, options: _Options, *given: Any) -> Accumulator:
     if len({len(piece) for piece in given}) > 1:
         raise _UnevenPieces
-    accumulator = Accumulator(intercept)
+    accumulator = Accumulator(options.intercept)
     try:
-        accumulator.update(*given, missing=missing, workers=workers)
+        if options.is_complex:
+            given = _real_problem(given, options.missing)
+        accumulator.update(*given, missing=options.missing, workers=options.workers)
     except ValueError as error:
         raise ValueError(f"in chunk {number}: {error}") from None
     return accumulator
@@ -95,29 +93,26 @@ def _branch(*parts: Accumulator) -> Accumulator:
     return merged
 
 
-def _reduce(columns: list[list[Any]], *options: Any) -> Accumulator:
+def _reduce(columns: list[list[Any]], options: _Options) -> Accumulator:
     import dask
 
     leaf, branch = dask.delayed(_leaf), dask.delayed(_branch)
-    tasks = [leaf(i, *options, *given) for i, given in enumerate(zip(*columns, strict=True))]
+    tasks = [leaf(i, options, *given) for i, given in enumerate(zip(*columns, strict=True))]
     while len(tasks) > 1:
         tasks = [branch(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
     return tasks[0].compute()
 
 
-def _accumulate(
-    named: dict[str, Any], intercept: bool, missing: str, workers: int | None
-) -> Accumulator:
+def _accumulate(named: dict[str, Any], options: _Options) -> Accumulator:
     """One pass, unless chunks of unknown size do not pair up: then one more measures them."""
     import dask
 
     named = {name: source for name, source in named.items() if source is not None}
-    pieces, lengths = map(list, zip(*map(_pieces, named.values()), strict=True))
-    options = intercept, missing, workers or 1  # Dask's threads already fill the cores
+    pieces, lengths = paired_pieces(list(named.values()))
     if any(np.isnan(each).any() for each in lengths):
         if len(set(map(len, pieces))) == 1:
             try:
-                return _reduce(pieces, *options)
+                return _reduce(pieces, options)
             except _UnevenPieces:
                 pass
         measure = dask.delayed(len)
@@ -131,7 +126,7 @@ def _accumulate(
     wanted = next(
         n for n, s in zip(lengths, named.values(), strict=True) if dask.is_dask_collection(s)
     )
-    return _reduce([_recut(*each, wanted) for each in zip(pieces, lengths, strict=True)], *options)
+    return _reduce([_recut(*each, wanted) for each in zip(pieces, lengths, strict=True)], options)
 
 
 def regress_dask(
@@ -143,8 +138,8 @@ def regress_dask(
             "Dask input; use cov='classical', or compute the data first"
         )
     named = {"X": X, "y": y, "weights": weights}
-    accumulator = _accumulate(named, model["intercept"], model["missing"], model["workers"])
-    return accumulator._fit(model["ridge"], model["cov"], model["missing"])
+    options = _Options(model["intercept"], model["missing"], model["workers"] or 1)
+    return _accumulate(named, options)._fit(model)
 
 
 def lstsq_dask(
@@ -155,8 +150,16 @@ def lstsq_dask(
             f"with Dask input, which is read once, method must be 'auto', 'qr' or 'svd'; "
             f"got {method!r}"
         )
-    accumulator = _accumulate({"A": A, "b": b, "weights": weights}, False, missing, workers)
-    solution = accumulator._lstsq(ridge, method, rcond)
-    single = all(getattr(side, "dtype", None) == np.float32 for side in (A, b))
-    x = freeze(to_single(solution.x)) if single else solution.x
-    return replace(solution, x=x, method="svd" if solution.method == "svd" else "qr")
+    dtypes = [_dtype(side) for side in (A, b)]
+    is_complex = any(dtype.kind == "c" for dtype in dtypes)
+    options = _Options(False, missing, workers or 1, is_complex)
+    solution = _accumulate({"A": A, "b": b, "weights": weights}, options)._lstsq(ridge, method, rcond)
+    if all(dtype.char in "fF" for dtype in dtypes):
+        solution = replace(solution, x=freeze(to_single(solution.x)))
+    return complex_solution(solution) if is_complex else solution
+
+
+def _dtype(source: Any) -> np.dtype[Any]:
+    """Of any argument's values, without computing them."""
+    data = take(getattr(source, "_meta", source), "each argument", times=True, complex_ok=True)
+    return np.result_type(*data.parts)
