@@ -78,7 +78,9 @@ CASES = {
     # Sizes
     "units": Case([1e-90 * a, b, 1e120 * c]),
     "tiny y": Case([a, b], 1e-130 * (a + noise)),
-    "many decades": Case([10.0 ** (i / 6), b], 1 + 10.0 ** (i / 6) * (1 + noise / 100), 10.0 ** (-i / 3)),
+    "many decades": Case(
+        [10.0 ** (i / 6), b], 1 + 10.0 ** (i / 6) * (1 + noise / 100), 10.0 ** (-i / 3)
+    ),
     "far row": Case([spiked(a, {5: 1e8}), b]),
     "far row in every column": Case([spiked(a, {5: 1e6}), spiked(b, {5: -1e6})]),
     "clumps": Case([1e4 * (i % 3) + 1e-3 * a, b]),

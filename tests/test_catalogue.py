@@ -46,7 +46,9 @@ class Truth:
         self.pivots = echelon(self.A)[1]
         self.rank, self.basis = len(self.pivots), self.A[:, self.pivots]
         gram = self.basis.T @ (self.basis * self.w[:, None])
-        self.inverse = echelon(np.hstack([gram, np.eye(self.rank, dtype=int).astype(object)]))[0][:, self.rank :]
+        self.inverse = echelon(np.hstack([gram, np.eye(self.rank, dtype=int).astype(object)]))[0][
+            :, self.rank :
+        ]
         self.coef = self.inverse @ (self.basis.T @ (self.w * self.y))
         self.fitted = self.basis @ self.coef
         self.rss, self.dof = self.misfit(self.fitted), len(self.y) - self.rank
@@ -214,7 +216,9 @@ def test_solvers(name, route):
     if not truth.is_clear:
         assert truth.misfit(fitted) <= truth.misfit(0)
         if rss is not None:
-            assert abs(rss**0.5 - root(truth.misfit(fitted))) <= 1e-6 * rss**0.5 + np.hypot.reduce(cancelling)
+            assert abs(rss**0.5 - root(truth.misfit(fitted))) <= 1e-6 * rss**0.5 + np.hypot.reduce(
+                cancelling
+            )
         return
     assert rank in (None, truth.rank)
     errors = np.abs((fitted - truth.fitted).astype(float))

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from statsmodels.nonparametric.smoothers_lowess import lowess
@@ -158,3 +159,29 @@ def test_where_the_originals_are_wrong():
 
 def test_integer_powers_do_not_overflow():
     assert_same(compat.polyfit, np.polyfit, [2000, 2010, 2020], [1, 2, 4], 6, tolerance=1e-8)
+
+
+def test_polyfit_does_as_numpy_where_powers_cannot_hold_the_fit():
+    days, y = 2460000 + np.linspace(0, 100, 300), np.sin(np.linspace(0, 3, 300))
+    with pytest.warns(np.exceptions.RankWarning):
+        ours = compat.polyfit(days, y, 4)
+    assert_allclose(ours, np.polyfit(days, y, 4, full=True)[0])
+
+
+def test_what_numpy_takes():
+    frame = pd.DataFrame(np.c_[X, X**2], columns=["a", "a"])
+    assert_same(compat.lstsq, np.linalg.lstsq, frame, Y[:, 0], rcond=np.array(1e-9))
+    assert_same(compat.polyfit, np.polyfit, X, frame, 2, rcond=np.array(1e-9))
+
+
+@pytest.mark.parametrize("unit", ["M8[D]", "M8[s]", "M8[ns]", "m8[h]"])
+def test_lowess_keeps_the_unit_of_dates(unit):
+    x = (np.arange(60) * 3 + 18262).astype(unit)
+    assert_same(compat.lowess, lowess, Y[:, 0], x)
+    assert_allclose(compat.lowess(Y[:, 0], x, xvals=x[:3]), compat.lowess(Y[:, 0], x)[:3, 1])
+
+
+def test_lowess_ignores_masks_and_keeps_a_clean_step():
+    assert_same(compat.lowess, lowess, np.ma.masked_less(Y[:, 0], 0), np.ma.masked_less(X, 0.5))
+    step = np.repeat([0.0, 1], 10)
+    assert_allclose(compat.lowess(step, np.arange(20), frac=0.4)[:, 1], step, atol=1e-9)

@@ -45,20 +45,26 @@ MODELS = {
     "classical": (lambda: fl.regress(X, errors()), 1),
     "few rows": (lambda: fl.regress(X[:5], errors(rows=5)), 1),
     "weights": (lambda: fl.regress(X, WEIGHTED[0], weights=WEIGHTED[1]), 0.01),
-    "sigma": (lambda: fl.regress(X, np.linalg.cholesky(CORRELATED) @ errors(), sigma=50 * CORRELATED), None),
+    "sigma": (
+        lambda: fl.regress(X, np.linalg.cholesky(CORRELATED) @ errors(), sigma=50 * CORRELATED),
+        None,
+    ),
     "accumulator": (lambda: accumulated(X, *WEIGHTED), 0.01),
     "sparse": (lambda: fl.regress(sparse.csr_array(X), errors()), 1),
     "group": (lambda: fl.regress_groups(X, errors(), CLUSTERS % 3, cov="classical")[1], 1),
     "window": (lambda: fl.regress_rolling(X, errors(), 30, cov="classical")[-1], 1),
     **{
         f"{cov} under decay": (
-            lambda cov=cov: fl.regress_rolling(X, errors(), None, halflife=25, cov=cov)[-1], 1
+            lambda cov=cov: fl.regress_rolling(X, errors(), None, halflife=25, cov=cov)[-1],
+            1,
         )
         for cov in ("classical", "hc3")
     },
-    **{cov: (lambda cov=cov: fl.regress(X, UNEVEN, cov=cov), None) for cov in ("hc1", "hc2", "hc3")},
+    **{
+        cov: (lambda cov=cov: fl.regress(X, UNEVEN, cov=cov), None) for cov in ("hc1", "hc2", "hc3")
+    },
     "hc0": (lambda: fl.regress(X.repeat(4, 0), errors(rows=4 * ROWS), cov="hc0"), None),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", MODELS)

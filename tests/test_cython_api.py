@@ -1,6 +1,5 @@
 """The compiled interface, from Cython, Numba and ctypes."""
 
-import ctypes
 import importlib
 import os
 import re
@@ -140,3 +139,12 @@ def test_from_a_downstream_project(tmp_path, monkeypatch):
     A, b, x = rng.normal(size=(50, 20, 3)), rng.normal(size=(50, 20)), np.empty((50, 3))
     assert importlib.import_module("downstream").solve_each(A, b, x) == OK
     assert_allclose(x, (np.linalg.pinv(A) @ b[..., None])[..., 0], atol=1e-14)
+
+
+def test_local_fit_finds_the_same_ties():
+    x, y, at = np.array([0.1 + 0.2, 0.3, 5, 6]), np.arange(1.0, 5), np.array([0.35])
+    value, work = np.empty(1), np.empty(call("local_fit_workspace", 4, 1))
+    assert (
+        call("local_fit", 4, x, 1, y, 1, None, 1, 1, 1, 0, 1, at, 1, value, work, len(work)) == OK
+    )
+    assert value[0] == pytest.approx(1.5)

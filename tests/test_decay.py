@@ -27,7 +27,10 @@ def by_definition(rows, halflife, cov, intercept):
     freedom = 1 - w * np.einsum("ij,jk,ik->i", A, bread, A)
     scores, factor = A * (w * residuals)[:, None], count / dof if cov == "hc1" else 1
     if cov == "classical":
-        scores, factor = A * np.sqrt(w * decay)[:, None], w @ residuals**2 / decay.sum() * count / dof
+        scores, factor = (
+            A * np.sqrt(w * decay)[:, None],
+            w @ residuals**2 / decay.sum() * count / dof,
+        )
     elif cov == "cluster":
         members = np.unique(CLUSTERS[rows])[:, None] == CLUSTERS[rows]
         clusters = decay.sum() ** 2 / np.sum((members @ decay) ** 2)

@@ -175,3 +175,65 @@ def test_a_frame_keeps_each_columns_precision():
     assert solution.rank == fl.factor(frame).rank == 3
     assert compat.lstsq(frame, B[:50])[2] == 3
     assert_allclose(fl.pinv(frame) @ B[:50], solution.x, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.Categorical([1, 2, 4]),
+        pd.CategoricalIndex([1, 2, 4]),
+        pd.Series([1, 2, 4], dtype="category"),
+        pa.array([1, 2, 4]).dictionary_encode(),
+    ],
+)
+def test_categories_are_never_taken_for_numbers(values):
+    for given in (values, [0, 1, 2]), ([0, 1, 2], values):
+        with pytest.raises(TypeError, match="categories"):
+            fl.regress(*given)
+
+
+def test_masks_inside_lists_are_gaps():
+    rows = np.ma.masked_equal([[0, 1.0], [1, 0], [2, 2], [-999, 1], [4, 7]], -999)
+    for X in list(rows), [[0, 1], *rows[1:]], [list(row) for row in rows], [list(rows)] * 2:
+        assert np.all(fl.regress(X, range(5), missing="drop").nobs == 4)
+
+
+NANOSECONDS = 1_700_000_000_000_000_000 + 100 * np.arange(10)
+
+
+@pytest.mark.parametrize(
+    "hold, unit",
+    [
+        (lambda t: t, 1),
+        (lambda t: t.tolist(), 1),
+        (lambda t: t.astype("u8"), 1),
+        (lambda t: t.astype(object), 1),
+        (lambda t: pd.Series([*t[:-1], None], dtype="Int64"), 1),
+        (lambda t: pl.Series([*t[:-1].tolist(), None]), 1),
+        (lambda t: pa.chunked_array([[*t[:-1].tolist(), None]]), 1),
+        (lambda t: np.ma.masked_equal(t, t[-1]), 1),
+        (lambda t: t.astype("M8[ns]"), 1e-9),
+        (lambda t: t.astype("m8[ns]"), 1e-9),
+        (lambda t: pd.to_datetime(t), 1e-9),
+        (lambda t: pd.to_datetime(t).tolist(), 1e-9),
+        (lambda t: pd.Series(pd.to_datetime(t, utc=True)).dt.tz_convert("Asia/Tokyo"), 1e-9),
+        (lambda t: pl.Series(t).cast(pl.Datetime("ns", "UTC")), 1e-9),
+    ],
+)
+def test_nanoseconds_are_shifted_before_they_are_rounded(hold, unit):
+    t, y = hold(NANOSECONDS), np.arange(10.0)
+    for fit in (
+        fl.regress(t, y, missing="drop"),
+        fl.polyfit(t, y, 1, missing="drop"),
+        fl.regress_groups(t, y, y % 2, missing="drop")[1],
+        fl.regress_rolling(t, y, 4, missing="drop")[5],
+    ):
+        assert_allclose(fit.coef * [1, unit], [-1.7e16, 0.01], rtol=1e-12)
+        assert_allclose(fit.predict(t)[:9], y[:9], atol=1e-10)
+
+
+def test_each_group_has_its_own_origin():
+    t = np.r_[NANOSECONDS, NANOSECONDS + 10**17]
+    fit = fl.regress_groups(t, np.arange(20), np.arange(20) // 10)
+    assert_allclose(fit.coef[:, 1], 0.01, rtol=1e-12)
+    assert_allclose(fl.polyfit(t.reshape(2, 10), np.arange(10), 1).coef[:, 1], 0.01, rtol=1e-12)

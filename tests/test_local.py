@@ -219,3 +219,60 @@ def test_values_that_differ_by_their_rounding_are_ties():
 def test_a_huge_outlier_leaves_the_intervals_alone():
     small, huge = (fl.lowess(X, np.where(X.max() == X, size, Y), span=0.3) for size in (1e9, 1e250))
     assert_allclose(huge.interval(3), small.interval(3), rtol=1e-6)
+
+
+@pytest.mark.parametrize("level, slope", [(20, 0), (0, 0), (1e9, 0.1)])
+def test_refits_remove_a_spike_from_clean_data(level, slope):
+    x = np.arange(200.0)
+    y = level + slope * x
+    assert_allclose(fl.lowess(x, y + 480 * (x == 100), span=0.1).fitted, y, rtol=1e-14, atol=1e-9)
+
+
+@pytest.mark.parametrize("bandwidth", [1e-3, 1e-10, 1e-40, 1e-300])
+@pytest.mark.parametrize("count", [3, 300])
+def test_a_very_narrow_gaussian_interpolates(bandwidth, count):
+    x, y = np.arange(count), np.arange(count) % 2
+    fit = fl.local_regression(x, y, bandwidth=bandwidth)
+    assert_allclose(fit.fitted, y, atol=1e-9)
+    assert_allclose(fit.predict([0.25, 1.9]), [0.25, 0.1], atol=1e-9)
+    assert_allclose(fl.local_regression(x, y, bandwidth=bandwidth, degree=2).fitted, y, atol=1e-9)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_locally_constant_predictor_costs_only_its_own_terms(degree):
+    t = np.arange(40.0)
+    y, flag = 2 * t + (t >= 20) + (degree - 1) * t**2, np.where(t % 2, 0.3, 0.1 + 0.2) * (t >= 20)
+    for x in np.c_[t, flag], np.c_[flag, t], np.c_[t, flag, 0 * t]:
+        assert_allclose(fl.loess(x, y, span=0.3, degree=degree).fitted, y, atol=1e-8)
+
+
+@pytest.mark.parametrize("far", [3, 999, -1e9])
+@pytest.mark.parametrize("predictors", [1, 2])
+def test_one_far_row_does_not_choose_the_bandwidth(far, predictors):
+    rng = np.random.default_rng(1)
+    x, noise, errors = rng.uniform(size=(500, predictors)), rng.normal(0, 0.1, 500), []
+    for x[0, 0] in 0.5, far:
+        mean = np.sin(12 * x[:, 0])
+        errors.append(np.std((fl.local_regression(x, mean + noise).fitted - mean)[1:]))
+    assert errors[1] < 1.2 * errors[0]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("degree", [1, 2])
+def test_the_default_curve_is_no_noisier_than_a_row(kernel, degree):
+    t, gap = np.r_[0:100, 200:300].astype(float), np.arange(100.0, 200)
+    y = np.sin(t / 10) + np.random.default_rng(2).normal(0, 0.1, 200)
+    fit = fl.local_regression(t, y, kernel=kernel, degree=degree)
+    assert np.abs(fit.predict(gap)).max() < 1 + 2 * degree
+    assert np.diff(fit.interval(gap)).max() < 2 * 1.98 * 0.12
+    explicit = fl.local_regression(t, y, kernel=kernel, degree=degree, bandwidth=fit.bandwidth)
+    assert_array_equal(fit.predict(t[9:90] + 0.5), explicit.predict(t[9:90] + 0.5))
+
+
+@pytest.mark.parametrize("dtype, unit", [("i8", 1), ("u8", 1), ("M8[ns]", 1e-9)])
+def test_nanoseconds(dtype, unit):
+    t = (1_700_000_000_000_000_000 + 100 * np.arange(20)).astype(dtype)
+    for fit in fl.lowess(t, LINE_Y[0] + np.arange(20)), fl.local_regression(t, 2 + np.arange(20)):
+        for each in fit, pickle.loads(pickle.dumps(fit)):
+            assert_allclose(each.predict(t + np.ones(1, "u1") * 50), 2.5 + np.arange(20))
+            assert_allclose(each.derivative(t) * unit, 0.01)

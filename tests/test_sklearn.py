@@ -1,7 +1,10 @@
 """The scikit-learn estimators."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
+import sklearn.linear_model
 from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
@@ -9,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import fastlsq.sklearn
 from fastlsq.sklearn import LinearRegression, LocalRegressor, Ridge
 
 RNG = np.random.default_rng(0)
@@ -40,3 +44,23 @@ def test_pipelines_and_searches():
     pipeline = make_pipeline(OneHotEncoder(), Ridge())
     search = GridSearchCV(pipeline, {"ridge__alpha": [0, 99]}).fit(levels, levels.sum(axis=1))
     assert search.best_score_ == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_one_target_in_a_column(name, fit_intercept):
+    X, y = np.random.default_rng(0).normal(size=(9, 2)), np.arange(9.0)[:, None]
+    ours, theirs = (
+        getattr(module, name)(fit_intercept=fit_intercept).fit(X, y)
+        for module in (fastlsq.sklearn, sklearn.linear_model)
+    )
+    for read in lambda m: m.coef_, lambda m: m.intercept_, lambda m: m.predict(X):
+        np.testing.assert_allclose(read(ours), read(theirs), strict=True)
+
+
+def test_dependent_columns_need_no_change_to_the_warning_filters():
+    """Changing them is not safe in threads."""
+    with mock.patch("warnings.catch_warnings", side_effect=AssertionError):
+        model = fastlsq.sklearn.Ridge(alpha=0)
+        with mock.patch("fastlsq.sklearn.validate_data", lambda _, X, y, **options: (X, y)):
+            assert model.fit(np.ones((4, 2)), np.arange(4.0)).rank_ == 0

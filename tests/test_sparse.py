@@ -21,12 +21,13 @@ def public_problem(name):
     folder = shared_data("sparse")
     (path,) = folder.glob(name.removesuffix(".T") + ".m*")
     if path.suffix == ".mat":
-        problem = scipy.io.loadmat(path, simplify_cells=True, spmatrix=False)["Problem"]
+        stored = scipy.io.loadmat(path, simplify_cells=True, spmatrix=False)
+        problem = stored.get("Problem") or {"A": stored["mushrooms_inst"]}
         A, b = problem["A"], problem.get("b")
     else:
         A, right = scipy.io.mmread(path, spmatrix=False), folder / f"{name}_rhs1.mtx.gz"
         b = scipy.io.mmread(right, spmatrix=False).ravel() if right.exists() else None
-    A = A.T if name.endswith(".T") else A
+    A, b = (A.T, None) if name.endswith(".T") else (A, b)
     return A, np.random.default_rng(0).normal(size=A.shape[0]) if b is None else b
 
 
@@ -202,3 +203,30 @@ def test_regress_at_the_edges(kind):
     fit, dense = fl.regress(sparse.csr_array(X), y, **options), fl.regress(X, y, **options)
     for name in "coef", "stderr", "r2", "fvalue", "nobs":
         assert_allclose(getattr(fit, name), getattr(dense, name), atol=1e-14, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["Maragal_4", "mushrooms", "photogrammetry", "rel5", "ch5-5-b1"])
+def test_public_matrices_transposed(name, capfd):
+    A, b = public_problem(name + ".T")
+    solution, dense = fl.lstsq(A, b), fl.lstsq(A.toarray(), b)
+    assert solution.rank == dense.rank == np.linalg.matrix_rank(A.toarray(), rtol=1e-11)
+    assert relative_error(solution.x, dense.x) < 1e-6
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_large_wide_matrix_of_full_rank():
+    A, b = public_problem("gemat1")
+    solution = fl.lstsq(A, b)
+    assert solution.rank == A.shape[0]
+    assert_allclose(A @ solution.x, b, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [4100, 40_000])
+def test_wide_dummies_need_no_dense_copy(rows, monkeypatch):
+    rng, share = np.random.default_rng(4), 0.1 ** np.arange(6)
+    A = np.hstack([np.eye(6)[rng.choice(6, rows, p=share / share.sum())] for _ in range(10)])
+    A, b = A.T, rng.normal(size=60)
+    monkeypatch.setattr("fastlsq._sparse.dense.MOST_DENSE", 0)
+    solution, dense = fl.lstsq(sparse.csr_array(A), b), fl.lstsq(A, b)
+    assert solution.rank == dense.rank
+    assert_allclose(solution.x, dense.x, atol=1e-9)

@@ -210,3 +210,26 @@ def test_what_one_pass_cannot_do():
         fl.regress(design, Y[:5])
     with pytest.raises(TypeError, match="cannot be a Dask collection"):
         fl.lowess(design, Y)
+
+
+@pytest.mark.filterwarnings("ignore::fastlsq.RankWarning")
+def test_many_dummies_have_the_rank_of_their_rows():
+    rng = np.random.default_rng(1)
+    A, rows = np.zeros((1000, 800)), rng.integers(0, 500, 800)
+    A[rows, np.arange(800)] = rng.uniform(0.5, 1, 800)
+    accumulator = fl.Accumulator(intercept=False)
+    accumulator.update(A, np.ones(1000))
+    assert accumulator.fit().rank == fl.regress(A, np.arange(1000)).rank - 1 == len(set(rows))
+    assert_allclose(accumulator.fit().coef, np.linalg.lstsq(A, np.ones(1000))[0], atol=1e-10)
+
+
+def test_complex_dask():
+    rng = np.random.default_rng(2)
+    A, b = rng.normal(size=(30, 3, 2)) @ [1, 1j], rng.normal(size=(30, 2, 2)) @ [1, 1j]
+    for matrix, right in (A, b), (A.real, b[:, 0]), (A.astype("F"), b.real.astype("f")):
+        lazy, eager = fl.lstsq(da.from_array(matrix, 7), right), fl.lstsq(matrix, right)
+        assert_allclose(lazy.x, eager.x, rtol=1e-6, strict=True)
+        assert_allclose(lazy.rss, eager.rss)
+    b[9, 1] = np.nan
+    with pytest.raises(ValueError, match="chunk 1: b has NaN or null in row 2"):
+        fl.lstsq(da.from_array(A, 7), b)

@@ -108,6 +108,7 @@ def test_limits_on_workers(monkeypatch):
         "fl.lstsq(np.broadcast_to(noise(400, 30), (10**6, 400, 30)), noise(400), method='svd')",
         "fl.regress_rolling(noise(200_000, 120), noise(200_000), 500)",
         "fl.loess(noise(300_000, 3), noise(300_000)).fitted",
+        "fl.loess(noise(30_000, 25), noise(30_000)).fitted",
         "fl.lowess(noise(10**6), np.sin(np.arange(1e6)), iterations=10**6).fitted",
     ],
 )

@@ -90,7 +90,9 @@ def native_kind(source: Any) -> tuple[str, str]:
 
 
 def _has_nulls(source: Any, kind: str) -> bool:
-    return any(each.has_nulls() for each in ([source] if kind == "Series" else source.get_columns()))
+    return any(
+        each.has_nulls() for each in ([source] if kind == "Series" else source.get_columns())
+    )
 
 
 def _read_plain(source: Any, name: str) -> Columns | None:

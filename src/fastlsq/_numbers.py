@@ -140,7 +140,7 @@ def remainder(given: Array, rounded: Array) -> Array | None:
         low = np.reshape([_element_remainder(*pair) for pair in pairs], given.shape)
     elif kind in "mM" and np.datetime_data(given.dtype)[0] in ("ms", "us", "ns", "ps"):
         unit = np.datetime_data(given.dtype)[0]
-        per_second = _SECOND // np.timedelta64(1, unit)
+        per_second = _SECOND // np.ones((), f"m8[{unit}]")
         ticks = given.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
         whole = ticks // per_second
         fraction = ticks - whole * per_second
@@ -148,7 +148,7 @@ def remainder(given: Array, rounded: Array) -> Array | None:
             return None
         low = np.nan_to_num((whole - rounded) + fraction / per_second)
     elif kind in "iu" and given.itemsize == 8 and given.size:
-        if -LARGEST_EXACT <= given.min() and given.max() <= LARGEST_EXACT:
+        if given.min() >= -LARGEST_EXACT and given.max() <= LARGEST_EXACT:
             return None
         last_bits = given & given.dtype.type(2047)
         low = ((given - last_bits).astype(float) - given.astype(float)) + last_bits

@@ -141,15 +141,16 @@ def _numpy_does_better(
 
     NumPy cuts the rank where they would, and warns.
     """
-    reach = (abs(fit["shift"].item()) + 1 / fit["stretch"].item()) * 2  # a sample's, so doubled
-    if "exponents" in fit:
-        reach = math.ldexp(reach, -int(fit["exponents"][0]))
-    rounding: Any = 0.0
-    for term in np.abs(coef) if y.ndim > 1 else map(abs, coef.tolist()):
-        rounding = rounding * reach + term * _EPSILON
-    if w is None and y.ndim == 1 and "exponents" not in fit:  # the usual case, without a pass
-        size = math.sqrt(fit["rss"] / len(x))
-        if rounding <= max(_HELD_RESIDUALS * size, _HELD_VALUES * abs(fit["inner"][0])):
+    reach = 2 * (abs(fit["shift"].item()) + 1 / fit["stretch"].item())  # a sample's, so doubled
+    exponents = fit["exponents"].tolist() if "exponents" in fit else [0]
+    reach *= 2.0 ** -exponents[0]
+    if not any(exponents[1:]):  # a bound spares ordinary fits the passes below
+        rounding: Any = 0.0
+        for term in coef if y.ndim > 1 else coef.tolist():
+            rounding = rounding * reach + abs(term) * _EPSILON
+        rounding *= math.sqrt(len(x)) * (1 if w is None else float(np.abs(w).max()))
+        unseen = rounding <= _HELD_RESIDUALS / 2 * fit["rss"][()] ** 0.5
+        if unseen if y.ndim == 1 else unseen.all():
             return False
     with np.errstate(all="ignore"):
         roots = np.ones(len(x)) if w is None else np.abs(w)

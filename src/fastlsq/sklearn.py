@@ -43,7 +43,9 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             if sample_weight.shape != (len(y),):
                 raise ValueError(f"sample_weight must have shape {(len(y),)}; got {weights.shape}")
         # As in scikit-learn, one-hot columns are ordinary here, and give no warning. `rank_` tells.
-        model = describe(self.fit_intercept, -1, self._ridge(), None, "raise", _workers(self.n_jobs))
+        model = describe(
+            self.fit_intercept, -1, self._ridge(), None, "raise", _workers(self.n_jobs)
+        )
         fit = fit_model(X, y, sample_weight, None, None, model)
         first = int(self.fit_intercept)
         self.coef_ = fit.coef[..., first:].astype(X.dtype)

@@ -349,7 +349,8 @@ cdef bint _reduce_window(Window* window, Py_ssize_t query) noexcept nogil:
     return True
 
 
-cdef void fit_carefully(const Smoothing* smoothing, Py_ssize_t query, double* workspace) noexcept nogil:
+cdef void fit_carefully(const Smoothing* smoothing, Py_ssize_t query,
+                        double* workspace) noexcept nogil:
     cdef Py_ssize_t a, b, d = smoothing.tree.dimensions, p = count_terms(d, smoothing.degree)
     cdef Window window
     memset(workspace, 0, careful_workspace(smoothing) * sizeof(double))

@@ -17,7 +17,7 @@ from fastlsq._core.lapack cimport Matrix, at, multiply, view
 from fastlsq._core.pool cimport WORK_PER_TASK, job_on, run_tasks, should_stop, workers_for
 from fastlsq._core.precision cimport find_precisions
 from fastlsq._core.record cimport lane_demands, record
-from fastlsq._core.sandwich cimport CLASSICAL, NO_COVARIANCE, sum_meat
+from fastlsq._core.sandwich cimport CLASSICAL, CLUSTER, NO_COVARIANCE, sum_meat
 from fastlsq._core.solver cimport Solver
 from fastlsq._core.status cimport NO_MEMORY, OK, OUT_OF_RANGE
 from fastlsq._kernels.lanes cimport Demands
@@ -38,8 +38,9 @@ cdef enum:
 
 # Up to 256 rows enter a summary in sequence, which leaves about this much rounding error.
 cdef double SUMMARY_ROUNDING = 32 * DBL_EPSILON
-# A robust covariance reads a window's rows until their squared decay is below this.
-cdef double FAINTEST = 1e-14
+# A robust covariance reads a window's rows until they count less than this: their decay squared,
+# or for the number of clusters their decay.
+cdef double FAINTEST = 1e-12
 
 cdef struct Run:
     const Batch* batch
@@ -86,7 +87,7 @@ cdef Status _decayed_meat(const Run* run, const HardWindow* squared, Job* job) n
     cdef Matrix triangle = view(squared.matrix, n, n, n + 1)
     cdef Matrix image = view(take(&job.arena, n * n), n, rank, n)
     cdef double* meat = results.meat + row * n * n
-    cdef double value, least = 1
+    cdef double least = 1
     if job.arena.failed:
         return NO_MEMORY
     if run.table.intercept:  # to the fit's own shifts
@@ -99,8 +100,9 @@ cdef Status _decayed_meat(const Run* run, const HardWindow* squared, Job* job) n
         return OK
     for i in range(rank):  # a direction that only old rows show needs a longer look back
         least = min(least, max(meat[i * n + i], 1e-100))
-    value = (log(FAINTEST) / 2 + log(least)) / (run.windows.log_decay / 2)
-    return _robust_meat(run, row, <Py_ssize_t>min(value + 1, row + 1, run.windows.window or row + 1),
+    cdef double power = 1 if run.batch.covariance == CLUSTER else 2
+    cdef double reach = 1 + (log(FAINTEST) / power + log(least)) / (run.windows.log_decay / 2)
+    return _robust_meat(run, row, <Py_ssize_t>min(reach, row + 1, run.windows.window or row + 1),
                         root, job)
 
 
@@ -111,7 +113,8 @@ cdef Status _robust_meat(const Run* run, Py_ssize_t row, Py_ssize_t rows, Matrix
     cdef Table table
     cdef Block clusters
     cdef double count = 0
-    cdef Status status = narrow_to_rows(run.batch, row, row + 1 - rows, rows, &table, &clusters, job)
+    cdef Status status = narrow_to_rows(run.batch, row, row + 1 - rows, rows, &table, &clusters,
+                                        job)
     if status == OK:
         status = start_basis(&table, job)
     if status != OK:

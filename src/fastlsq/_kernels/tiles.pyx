@@ -289,6 +289,7 @@ cdef void load_tile(const Table* table, Form form, bint imaginary, Py_ssize_t fi
     cdef const Block* blocks = table.imaginary_blocks if imaginary else table.blocks
     cdef Py_ssize_t b, i, j, stored = 0, width = table.n + table.targets
     cdef double* column
+    cdef vec age
     cdef bint as_stored = table.prepared or (
         table.basis.identity and not table.intercept and not table.polynomial)
     tile.rows = round_up(count, MAX_LANES)
@@ -319,8 +320,8 @@ cdef void load_tile(const Table* table, Form form, bint imaginary, Py_ssize_t fi
                   where_less(lane_numbers(), splat(count - i), splat(1), splat(0)))
     if table.log_decay:
         for i from 0 <= i < tile.rows by LANES:
-            store(tile.weights + i, load(tile.weights + i) * vexp(
-                table.log_decay * vmax(splat(table.rows - 1 - first - i) - lane_numbers(), splat(0))))
+            age = vmax(splat(table.rows - 1 - first - i) - lane_numbers(), splat(0))
+            store(tile.weights + i, load(tile.weights + i) * vexp(table.log_decay * age))
     weigh_rows(table, form, tile)
     if form == STORED:
         return

@@ -42,7 +42,9 @@ def _try(groups: list[Rows], rule: Rule, workers: int | None, logs: Array) -> _T
             curve = Curve(smoother.sites, y, rows.weights)
             values, _, leverages, _ = smoother.at_sites.fit(curve, leverages=True)
             hat = smoother.by_row(leverages) * (1.0 if rows.weights is None else rows.weights)
-            errors.append(((y - smoother.by_row(values)) / np.maximum(1 - hat, _LEAST_FREEDOM)) ** 2)
+            errors.append(
+                ((y - smoother.by_row(values)) / np.maximum(1 - hat, _LEAST_FREEDOM)) ** 2
+            )
         predictable.append(1 - hat >= _LEAST_FREEDOM)
         squares.append(errors)
         saturation = max(saturation, hat.sum() / len(values))

@@ -138,7 +138,9 @@ class LocalFit(Stored):
                 out[:, idle] = values + 0 * self._series[:, idle]
         return freeze(self._shaped(out, self.y.shape[:1]))
 
-    def _evaluate(self, points: Array, read: Callable[[Smoother, Array], Array], *axes: int) -> Array:
+    def _evaluate(
+        self, points: Array, read: Callable[[Smoother, Array], Array], *axes: int
+    ) -> Array:
         """(series, points, *axes)."""
         shape = (len(self._series), len(points), *axes)
         if self._missing == "drop":

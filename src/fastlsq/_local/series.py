@@ -135,5 +135,7 @@ class SeriesFit:
         own = bounds(self.at(placed), noise.deviation * spread, noise.freedom, level)
         if noise.plain_deviation is None:
             return own
-        plain = bounds(placed.fit(self.plain)[0], noise.plain_deviation * spread, noise.freedom, level)
+        plain = bounds(
+            placed.fit(self.plain)[0], noise.plain_deviation * spread, noise.freedom, level
+        )
         return np.stack([np.minimum(own, plain)[:, 0], np.maximum(own, plain)[:, 1]], axis=-1)

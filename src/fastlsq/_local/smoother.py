@@ -136,7 +136,9 @@ class Smoother:
     def slopes(self, queries: Array) -> Array:
         """(k, q, d)."""
         x_units = self.rows.x_units
-        out = self._evaluate(queries, lambda fit, placed, unit: fit.slopes(placed) * (unit / x_units))
+        out = self._evaluate(
+            queries, lambda fit, placed, unit: fit.slopes(placed) * (unit / x_units)
+        )
         check_range(out, "the slopes or the distances")
         return out
 
@@ -204,7 +206,10 @@ class Smoother:
         low, high = placed.radii[noisy], placed.radii[noisy]
         growing = np.flatnonzero(high < widest)
         while len(growing):
-            low[growing], high[growing] = high[growing], np.minimum(2 * high[growing], widest[growing])
+            low[growing], high[growing] = (
+                high[growing],
+                np.minimum(2 * high[growing], widest[growing]),
+            )
             growing = growing[too_noisy(noisy[growing], high[growing])]
             low[growing] = high[growing]
             growing = growing[high[growing] < widest[growing]]

@@ -61,7 +61,7 @@ def centre_where_spanned(
 
     A fit through all its rows spans anything, which says nothing of its columns.
     """
-    constant = np.asarray((with_intercept["rank"] <= rank) & (0 < rank) & (rank < arrays["nobs"]))
+    constant = np.asarray((with_intercept["rank"] <= rank) & (rank > 0) & (rank < arrays["nobs"]))
     if not constant.any():
         return arrays
     chosen = constant if constant.ndim == arrays["tss"].ndim else constant[..., None]

@@ -51,7 +51,11 @@ class CorrelatedErrors:
             # Rounding can leave a singular matrix with tiny positive pivots.
             if failed or (factor.diagonal() ** 2 < 4 * len(rows) * np.finfo(float).eps).any():
                 raise np.linalg.LinAlgError("sigma must be positive definite")
-            self._last = rows.tobytes(), factor, 1 / lapack.dtrcon(factor, uplo="L")[0] if len(rows) else 1.0
+            self._last = (
+                rows.tobytes(),
+                factor,
+                1 / lapack.dtrcon(factor, uplo="L")[0] if len(rows) else 1.0,
+            )
         return self._last[1:]
 
     def __call__(self, problems: Problems, model: Model) -> Arrays:

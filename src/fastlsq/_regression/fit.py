@@ -190,7 +190,7 @@ class Fit(Stored):
 
     @cached_property
     def _rows(self) -> Any:
-        """For decay factors d, (Σ d)² / Σ d²: as many rows of equal weight give as steady a mean."""
+        """For decay factors d, (Σ d)² / Σ d²: so many equal rows give as steady a mean."""
         return np.nan_to_num(self._get("effective_rows", self.nobs))
 
     @cached_property
@@ -227,7 +227,9 @@ class Fit(Stored):
         """The Gaussian log-likelihood at its maximum."""
         log_square = np.log(self._mean_square) - np.log(4) * sum(self._exponents[1:])
         log_weight = self._get("log_weights", 0) / self._get("mass", self.nobs)
-        return self._rows * (log_weight - log_square - np.log(2 * np.pi) - 1) / 2 + 0 * self._freedom
+        return (
+            self._rows * (log_weight - log_square - np.log(2 * np.pi) - 1) / 2 + 0 * self._freedom
+        )
 
     @statistic
     def aic(self) -> Any:

@@ -126,7 +126,8 @@ def _number_sequence(source: Any, name: str) -> _Numbered:
     keys = np.asarray(source)
     # NumPy makes text of all of 1, "1" and NaN, and floats of large integers beside a NaN.
     if isinstance(source, list | tuple) and (
-        keys.dtype.kind in "SU" or (keys.dtype.kind == "f" and (np.abs(keys) >= LARGEST_EXACT).any())
+        keys.dtype.kind in "SU"
+        or (keys.dtype.kind == "f" and (np.abs(keys) >= LARGEST_EXACT).any())
     ):
         keys = np.array(source, object)
     if keys.ndim != 1 or keys.dtype.kind == "c":

@@ -27,7 +27,7 @@ class Origins(NamedTuple):
 def about_origin(
     data: Data, row_axis: int = 0, groups: tuple[Array, int] | None = None
 ) -> tuple[Data, Array | None]:
-    """The data less their origins, and those. `groups` has each row's code, and the codes' count."""
+    """The data less their origins, and those. `groups` has the rows' codes, and their count."""
     lows = data.remainders()
     if all(low is None for low in lows):
         return data, None

@@ -132,9 +132,8 @@ def _portable(labels: Any) -> Array:
         return labels.astype(f"{kind}8[{'D' if dates else unit if unit in ('us', 'ns') else 'ms'}]")
     if kind == "O" and len(labels) and isinstance(labels[0], tuple):
         return np.array([{f"field_{j}": part for j, part in enumerate(key)} for key in labels])
-    if kind == "O" and all(type(key) is int for key in labels):
-        if max(map(abs, labels), default=0) >= 2**63:
-            return np.array(list(map(Decimal, labels)))
+    if kind == "O" and any(type(key) is int and abs(key) >= 2**63 for key in labels):
+        return np.array(list(map(Decimal, labels)))
     return labels
 
 

@@ -23,7 +23,6 @@ from fastlsq._regression.estimate import (
     join,
     labels_of,
     open_fits,
-    solve_directly,
     warn_if_deficient,
 )
 from fastlsq._regression.fit import Fit
@@ -146,7 +145,10 @@ def regress_rolling(
     length, first_ready = min(window or rows, rows), 0
     if min_rows is None:
         coefficients = max(math.prod(design.shape[1:]) + model["intercept"], 1)
-        min_rows, first_ready = min(coefficients, window or coefficients), min(window or 1, rows + 1) - 1
+        min_rows, first_ready = (
+            min(coefficients, window or coefficients),
+            min(window or 1, rows + 1) - 1,
+        )
     least = min(whole_number(min_rows, "min_rows", 1, window or math.inf), rows + 1)
     log_decay = 0 if halflife is None else -math.log(2) / positive_number(halflife, "halflife")
     if log_decay and sigma is not None:
@@ -234,7 +236,9 @@ class _Table(NamedTuple):
                 each = [replace(problems, y=y, one_target=True) for y in self.targets.array().T]
                 if not each:
                     raise ValueError(f"y must have a column; got shape {self.targets.shape}")
-                arrays = join([estimate(one, model, solve, window) for one in each], (len(each),), 1)
+                arrays = join(
+                    [estimate(one, model, solve, window) for one in each], (len(each),), 1
+                )
         except BadValueError:
             raise explain_bad_value(*self[:3], missing=model["missing"]) from None
         return conclude(restore(arrays, self.origins) if self.origins else arrays, model)

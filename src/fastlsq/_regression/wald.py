@@ -4,6 +4,8 @@ It is made in the orthonormal basis A P, where M is as well conditioned as the e
 whatever A is. There the fit's coordinates c solve P c = z, and the statistic is c' inverse(M) c.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastlsq._intake import take
@@ -22,7 +24,9 @@ def chi_square(z: Array, root: Array, meat: Array, tested: Array, variance: Arra
     """
     used = np.arange(meat.shape[-1]) < tested[..., None]
     diagonal = np.diagonal(meat, axis1=-2, axis2=-1)
-    defined = np.isfinite(z).all(-1) & (~used | (diagonal > _ROUNDING * variance[..., None])).all(-1)
+    defined: Any = np.isfinite(z).all(-1) & (
+        ~used | (diagonal > _ROUNDING * variance[..., None])
+    ).all(-1)
     used = used & defined[..., None]
     if not used.any():
         return np.full(defined.shape, np.nan)

@@ -13,6 +13,7 @@ SMALL = 1 << 16  # up to here the dense solver is quicker than setting up a spar
 MOST_DENSE = 1 << 25  # a problem that the sparse methods fail on is made dense up to here
 _BLOCK = 1 << 22
 MOST_TRIANGLE_COLUMNS = 4000  # beyond that, its rows are reduced to a triangle up to here
+_QUICK = 5e9  # multiply-adds
 
 
 def is_small(matrix: Any) -> bool:
@@ -21,6 +22,11 @@ def is_small(matrix: Any) -> bool:
 
 def fits_whole(matrix: Any) -> bool:
     return math.prod(matrix.shape) <= MOST_DENSE
+
+
+def is_quick(matrix: Any) -> bool:
+    """Whether the dense solver takes less time than a sparse factor with pivoting is likely to."""
+    return fits_whole(matrix) and math.prod(matrix.shape) * min(matrix.shape) <= _QUICK
 
 
 def has_fallback(matrix: Any) -> bool:
@@ -37,7 +43,9 @@ def accumulate(matrix: Any, targets: Array, weights: Array | None, intercept: bo
     accumulator, step = Accumulator(intercept), max(_BLOCK // matrix.shape[1], matrix.shape[1])
     for first in range(0, matrix.shape[0], step):
         rows = slice(first, first + step)
-        accumulator.update(matrix[rows].toarray(), targets[rows], None if weights is None else weights[rows])
+        accumulator.update(
+            matrix[rows].toarray(), targets[rows], None if weights is None else weights[rows]
+        )
     return accumulator
 
 

@@ -32,7 +32,9 @@ def _factor_symmetric(upper: Any) -> tuple[Any, int]:
 
 
 def _shift(system: System) -> Any:
-    least = max(SHIFT, 32 * EPSILON * system.squared_norm)  # many alike columns round alike
+    # Dummies round alike, so their errors add up: down a long column, and over many alike ones.
+    terms = np.bincount(system.parts[1], minlength=system.n)
+    least = np.maximum(SHIFT, EPSILON * (terms + 32 * system.squared_norm))
     return sparse.diags_array(np.maximum(least, 4 * system.noises**2))
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from fastlsq._entry import dense
 from fastlsq._entry.rounding import NULL_MARGIN, move_is_harmless
 from fastlsq._numbers import Array
+from fastlsq._sparse.dense import is_quick
 from fastlsq._sparse.inverses import (
     ALPHAS,
     ConjugateGradients,
@@ -22,7 +23,7 @@ from fastlsq._sparse.system import BACKWARD_ERROR, EPSILON, Inverse, System, Unc
 
 METHODS = ("auto", "cholesky", "augmented", "iterative", "sketch")
 _NULL_BASIS_VALUES = 1 << 24  # a larger null space is never written out
-_MOST_PROBES = 512
+MOST_PROBES = 512
 _MOST_DENSE_COLUMNS = 1000  # beyond these, sums into the Gram matrix miss the cache
 _MOST_MOVES = 40  # each gains up to 15 digits
 _FEW_PROBES = 16  # beyond these, a factor is the cheaper way to count the null space
@@ -92,7 +93,8 @@ def _candidates(system: System, method: str) -> Iterator[Callable[[], Inverse]]:
             yield lambda: ConjugateGradients(system, min(worth, 1000 + min(system.shape)))
         if not _has_dense_rows(system.matrix):
             yield from _candidates(system, "cholesky")
-        yield from _candidates(system, "augmented")
+        if not is_quick(system):
+            yield from _candidates(system, "augmented")
     elif method in ("cholesky", "augmented"):
         yield lambda: Symmetric(system, method)
         for alpha in ALPHAS if method == "augmented" else ():
@@ -114,13 +116,13 @@ def first_that_works(system: System, method: str, job: Callable[[Inverse], Any])
     raise failure
 
 
-def _project(basis: Array, vectors: Array, by_blas: bool = False) -> Array:
+def project(basis: Array, vectors: Array, by_blas: bool = False) -> Array:
     """Orthogonally, onto the span. BLAS leaves its threads spinning, so only large jobs use it."""
     overlaps = dense.lstsq(basis, vectors, None, 0.0, "auto", None, "raise", 1, False, False).x
     return np.einsum("ij,jk->ik", basis, overlaps, optimize=by_blas)
 
 
-def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Array | None:
+def null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Array | None:
     """Add probes until they span the null space. None if that would take more than `most`."""
     most = min(most, _NULL_BASIS_VALUES // system.n)
     if max(inverse.nullity or 0, system.n - system.shape[0]) > most:
@@ -134,7 +136,7 @@ def _null_basis(system: System, inverse: Inverse, found: Array, most: int) -> Ar
         count = known if grew else 1
         count = count if inverse.nullity is None else max(inverse.nullity - known, 0) + 3
         probes = system.random_vectors(count)
-        probes -= _project(basis, probes, by_blas=known > _FEW_PROBES)
+        probes -= project(basis, probes, by_blas=known > _FEW_PROBES)
         found = system.probe(inverse, probes)
         if found.size:
             vectors, values, _ = np.linalg.svd(
@@ -153,7 +155,7 @@ def _by_basis(system: System, basis: Array, vectors: Array) -> Array:
     """The vectors' parts in the null space, orthogonally in the caller's units."""
     basis = np.where(np.abs(basis) > 1e-11 * np.abs(basis).max(axis=0), basis, 0)
     basis /= system.lengths[:, None]
-    return _project(basis, vectors)
+    return project(basis, vectors)
 
 
 def transposed(system: System) -> System:
@@ -170,7 +172,7 @@ def _by_transpose(system: System, method: str, rank: int | None) -> tuple[Any, i
         nullity, found = inverse.nullity, dual.probe(inverse, dual.random_vectors(1))
         # The signs of pivots are the only witness to `rank`, so a wide matrix gets a second.
         if nullity is None and (rank is None or dual.n < system.n):
-            basis = _null_basis(dual, inverse, found, _MOST_PROBES) if found.size else found
+            basis = null_basis(dual, inverse, found, MOST_PROBES) if found.size else found
             if basis is None:
                 raise Unconverged("the null space is too large to count")
             nullity = basis.shape[1]
@@ -187,7 +189,7 @@ def _shortest(
 ) -> tuple[Callable[[Array], Array], int]:
     """A map from any solution to the shortest, and the rank. `found` lies in the null space."""
     few = method == "auto" and inverse.nullity is None
-    basis = _null_basis(system, inverse, found, _FEW_PROBES if few else _MOST_PROBES)
+    basis = null_basis(system, inverse, found, _FEW_PROBES if few else MOST_PROBES)
     rank = None if inverse.nullity is None else system.n - inverse.nullity
     if basis is not None:
         null_part, rank = partial(_by_basis, system, basis), system.n - basis.shape[1]
@@ -227,7 +229,8 @@ def keeps_fit(system: System, b: Array, before: Array, after: Array) -> bool:
 def answer(system: System, x: Array, rss: Array, rank: int, method: str, found: Array) -> Answer:
     """From scaled solutions, and scaled null vectors."""
     null = found.sum(axis=1)
-    involved = (np.abs(found) > max(1e-9, 32 * system.noise) * lengths(found) / np.sqrt(system.n)).any(axis=1)
+    doubt = np.clip(32 * system.noise, 1e-9, 1e-2) / np.sqrt(system.n)
+    involved = (np.abs(found) > doubt * lengths(found)).any(axis=1)
     image = NULL_MARGIN * np.sqrt(system.largest * np.sum((null * system.noises) ** 2))
     cond = float(np.sqrt(system.largest / system.smallest))
     x, null = x / system.lengths[:, None], null / system.lengths / (image or 1)

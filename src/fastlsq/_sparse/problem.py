@@ -9,7 +9,12 @@ from scipy import sparse
 
 from fastlsq._complex import complex_solution, real_form, real_targets, real_weights
 from fastlsq._entry.call import check_options
-from fastlsq._entry.rounding import STIFF_WEIGHTS, column_noises, null_of_constant, sparse_precisions
+from fastlsq._entry.rounding import (
+    STIFF_WEIGHTS,
+    column_noises,
+    null_of_constant,
+    sparse_precisions,
+)
 from fastlsq._errors import BadValueError, check_range, to_single
 from fastlsq._faults import explain_bad_value
 from fastlsq._intake import Data, check_axes, check_rows, take, take_row_weights
@@ -123,7 +128,9 @@ def weighted(rows: Rows) -> tuple[Any, Array]:
     return scaled, b
 
 
-def _solve_weighted(rows: Rows, ridge: float, method: str, workers: Any, free_first: bool) -> Answer:
+def _solve_weighted(
+    rows: Rows, ridge: float, method: str, workers: Any, free_first: bool
+) -> Answer:
     matrix, b = weighted(rows)
     (m, n), k = matrix.shape, b.shape[1]
     # Powers of two bring each right-hand side to about 1, so that no square leaves the range.
@@ -138,7 +145,9 @@ def _solve_weighted(rows: Rows, ridge: float, method: str, workers: Any, free_fi
     for column in np.delete(np.arange(n), system.used):
         null[column] = null_of_constant(column, 0)
     if not (system.n and m):
-        return Answer(x, np.sum(right**2, axis=0) * units**2, 0, math.inf, "cholesky", null, involved)
+        return Answer(
+            x, np.sum(right**2, axis=0) * units**2, 0, math.inf, "cholesky", null, involved
+        )
     try:
         is_wide = system.shape[0] < system.n
         answer = solve_wide(system, right, method, free_first) if is_wide else None

@@ -114,7 +114,7 @@ def _fit_rows(rows: Rows, model: Model, clusters: Array | None) -> tuple[Arrays,
             moves = np.append(1, -shifts) * np.where(answer.involved & ~constant, answer.null, 0)
             doubt = max(1e-8, 32 * rows.noise[~constant].max())
             arrays["unidentified"][0] = abs(moves.sum()) > doubt * np.abs(moves).sum()
-            for j in np.flatnonzero(constant[1:] & (shifts != 0)):
+            for j in np.flatnonzero(constant[1:] & (shifts != 0)).tolist():
                 answer.null[j + 1] = null_of_constant(j, shifts[j] * np.linalg.norm(ones))
     if model["cov"] is None or model["ridge"]:
         return arrays, None
@@ -176,7 +176,9 @@ def regress_sparse(
                 return None
             if not _has_fallback(matrix, model):
                 raise dense.refusal("auto", error) from None
-            blocks = dense.accumulate(rows.as_given(), rows.targets, rows.weights, model["intercept"])
+            blocks = dense.accumulate(
+                rows.as_given(), rows.targets, rows.weights, model["intercept"]
+            )
             arrays, gram = dict(blocks._fit(dict(model))._arrays), None
         if gram is not None and len(sets) == 1:
             model["gram"] = gram  # inverted only if inference is read

@@ -1,12 +1,22 @@
-"""A wide sparse matrix of full row rank, solved through its tall transpose.
+"""A wide sparse matrix, solved through its tall transpose.
 
-A'A would be large and mostly null space. A A' is small and regular, and the shortest x is A' y.
+A'A would be large and mostly null space. A A' is small, and the shortest x is A' y. If the rows
+are dependent, the part of b that they cannot reach is taken out first.
 """
 
 import numpy as np
 
 from fastlsq._numbers import Array
-from fastlsq._sparse.ladder import Answer, answer, first_that_works, shortener, transposed
+from fastlsq._sparse.ladder import (
+    MOST_PROBES,
+    Answer,
+    answer,
+    first_that_works,
+    null_basis,
+    project,
+    shortener,
+    transposed,
+)
 from fastlsq._sparse.system import BACKWARD_ERROR, EPSILON, Inverse, System, Unconverged, lengths
 
 _MOST_ROUNDS = 30
@@ -27,25 +37,34 @@ def _shortest(dual: System, inverse: Inverse, right: Array) -> Array:
 
 
 def solve_wide(system: System, b: Array, method: str, free_first: bool) -> Answer | None:
-    """None if the rows are dependent, or the columns' units are too uneven for this route."""
+    """None if the columns' units are too uneven for this route, or too many rows are dependent."""
     dual, units = transposed(system), system.lengths[:, None] / system.lengths.max()
 
     def solve(inverse: Inverse) -> Answer | None:
-        if dual.probe(inverse, dual.random_vectors(1)).size:
-            return None
+        reachable, rank = b[dual.used], dual.n
+        found = dual.probe(inverse, dual.random_vectors(1))
+        if found.size:
+            basis = null_basis(dual, inverse, found, MOST_PROBES)
+            if basis is None:
+                return None
+            basis = basis / dual.lengths[:, None]
+            # Rank is judged on scaled columns, of which the dual's probes may not see the shortest.
+            allowed = 16 * system.noise * system.squared_norm**0.5 * lengths(basis)
+            if (lengths(system.matrix[dual.used].T @ basis) > allowed).any():
+                return None
+            reachable, rank = reachable - project(basis, reachable), rank - basis.shape[1]
 
         def null_part(x: Array) -> Array:
             return x - _shortest(dual, inverse, dual.matrix.T @ x)
 
-        x = _shortest(dual, inverse, b[dual.used] / dual.lengths[:, None]) * units
+        x = _shortest(dual, inverse, reachable / dual.lengths[:, None]) * units
         if free_first:
             x = shortener(system, null_part, free_first)(x)
         found = null_part(system.random_vectors(1) / units) * units
         system.largest, system.smallest = dual.largest, dual.smallest
-        rss = system.gradient(x, b)[1]
-        if (rss > np.sum(np.delete(b, dual.used, 0) ** 2, axis=0) + 1e-12 * lengths(b) ** 2).any():
-            return None
-        return answer(system, x, rss, dual.n, inverse.method, found)
+        if (lengths(system.matrix[dual.used] @ x - reachable) > 1e-6 * lengths(b)).any():
+            return None  # x is so long on scaled columns that its rounding spoils the fit
+        return answer(system, x, system.gradient(x, b)[1], rank, inverse.method, found)
 
     try:
         return first_that_works(dual, method, solve)

@@ -240,7 +240,7 @@ def _stored(summary: Summary) -> dict[str, Any]:
 
 
 def _opened(fields: dict[str, Any]) -> Summary:
-    return Summary(**fields | {"even": fields["even"] and _opened(fields["even"])})
+    return Summary(**fields)._replace(even=fields["even"] and _opened(fields["even"]))
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
@@ -248,11 +248,18 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["columns"] is None:
         return stored
     columns = dict(stored["columns"])
-    precisions = np.full(columns["predictors"], np.finfo("f" if columns.pop("single") else "d").eps, float)
+    precisions = np.full(
+        columns["predictors"], np.finfo("f" if columns.pop("single") else "d").eps, float
+    )
 
     def completed(fields: dict[str, Any]) -> dict[str, Any]:
         typical = math.exp(fields["log_weights"] / fields["kept"])
-        return fields | {"precisions": precisions, "lightest": typical, "heaviest": typical, "even": None}
+        return fields | {
+            "precisions": precisions,
+            "lightest": typical,
+            "heaviest": typical,
+            "even": None,
+        }
 
     levels = [list(map(completed, level)) for level in stored["levels"]]
     return stored | {"columns": columns, "levels": levels}

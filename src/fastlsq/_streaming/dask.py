@@ -153,7 +153,9 @@ def lstsq_dask(
     dtypes = [_dtype(side) for side in (A, b)]
     is_complex = any(dtype.kind == "c" for dtype in dtypes)
     options = _Options(False, missing, workers or 1, is_complex)
-    solution = _accumulate({"A": A, "b": b, "weights": weights}, options)._lstsq(ridge, method, rcond)
+    solution = _accumulate({"A": A, "b": b, "weights": weights}, options)._lstsq(
+        ridge, method, rcond
+    )
     if all(dtype.char in "fF" for dtype in dtypes):
         solution = replace(solution, x=freeze(to_single(solution.x)))
     return complex_solution(solution) if is_complex else solution

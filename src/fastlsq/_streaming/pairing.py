@@ -1,8 +1,8 @@
 """Cut Dask collections into runs of rows, so that row i of each is the same observation.
 
 Dask optimises each collection apart. Two columns of one merged frame then go through two shuffles,
-and a shuffle leaves its rows in whatever order they arrived. So frames are optimised together, and
-shuffles that are already apart are made to take their rows in order.
+and the local one leaves its rows in whatever order they arrived. So frames are optimised together,
+and shuffles that are already apart are made to take their rows in order, as a cluster's do.
 """
 
 import math
@@ -74,12 +74,6 @@ def _pair_shuffles(lazy: list[list[Any]]) -> list[list[Any]]:
     import dask
 
     graphs = [dask.delayed(tuple)(pieces).dask for pieces in lazy]
-    if len({frozenset(keys) for g in graphs if (keys := _keys_named(g, "shuffle-barrier-"))}) > 1:
-        raise ValueError(
-            "the arguments come from separate shuffles on the cluster, so their rows are in "
-            "different orders; pass columns of one Dask data frame, or convert them to one array "
-            "and slice that"
-        )
     if len({frozenset(_keys_named(graph, "shuffle-partition-")) for graph in graphs}) == 1:
         return lazy
     return [_with_ordered_shuffles(*each) for each in zip(lazy, graphs, strict=True)]

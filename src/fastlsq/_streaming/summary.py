@@ -114,7 +114,9 @@ def summarise(X: Any, y: Any, weights: Array | None, missing: str, workers: int 
         return _triangle(fits, extremes)
     summary = _triangle(fits, extremes, stiff=True)
     even = _triangle(fits, (1.0, 1.0), equal_weights=True)
-    return summary._replace(even=even._replace(rows=even.rows / even.root_weight_scale, root_weight_scale=1.0))
+    return summary._replace(
+        even=even._replace(rows=even.rows / even.root_weight_scale, root_weight_scale=1.0)
+    )
 
 
 def merge(summaries: list[Summary], predictors: int) -> Summary:
