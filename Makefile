@@ -32,7 +32,7 @@ demo: $(VENV)/installed $(VENV)/group-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed $(VENV)/group-test
-	for isa in $$($(BIN)/python -c 'from fastlsq._kernels import supported; print(*supported()[:-1])'); do \
+	for isa in $$($(BIN)/python -c 'from fastlsq._native import supported; print(*supported()[:-1])'); do \
 		echo "Kernels: $$isa"; FASTLSQ_MAX_ISA=$$isa $(BIN)/pytest -q $(KERNEL_TESTS) || exit 1; \
 	done
 	$(BIN)/pytest -q

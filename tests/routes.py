@@ -16,7 +16,7 @@ from scipy import sparse
 
 import fastlsq as fl
 from fastlsq import compat
-from fastlsq._sparse import dense
+from fastlsq._sparse import fallback
 from fastlsq.sklearn import LinearRegression
 
 
@@ -120,7 +120,7 @@ def as_sparse(solve, **limits):
         needs(X.dtype.kind != "M" and (not limits or X.dtype != "i8" or abs(X).max() < 2**53))
         with ExitStack() as stack:
             for name, cells in limits.items():
-                stack.enter_context(mock.patch.object(dense, name, cells))
+                stack.enter_context(mock.patch.object(fallback, name, cells))
             return solve(sparse.csr_array(X), *given, **options)
 
     return route

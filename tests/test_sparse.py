@@ -226,7 +226,7 @@ def test_wide_dummies_need_no_dense_copy(rows, monkeypatch):
     rng, share = np.random.default_rng(4), 0.1 ** np.arange(6)
     A = np.hstack([np.eye(6)[rng.choice(6, rows, p=share / share.sum())] for _ in range(10)])
     A, b = A.T, rng.normal(size=60)
-    monkeypatch.setattr("fastlsq._sparse.dense.MOST_DENSE", 0)
+    monkeypatch.setattr("fastlsq._sparse.fallback.MOST_DENSE", 0)
     solution, dense = fl.lstsq(sparse.csr_array(A), b), fl.lstsq(A, b)
     assert solution.rank == dense.rank
     assert_allclose(solution.x, dense.x, atol=1e-9)

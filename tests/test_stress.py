@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import fastlsq as fl
-from fastlsq._workers import allowed_workers
+from fastlsq._native.runtime.workers import allowed_workers
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

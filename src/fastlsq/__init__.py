@@ -1,15 +1,17 @@
 """Linear least squares and locally weighted regression: fast, and accurate by default."""
 
-from fastlsq._config import show_config
-from fastlsq._errors import RankWarning
-from fastlsq._linalg import Factorization, factor, lstsq, pinv
-from fastlsq._local.api import local_regression, loess, lowess
+from fastlsq import _storage as _storage
+from fastlsq._api.config import show_config
+from fastlsq._api.local import local_regression, loess, lowess
+from fastlsq._api.lstsq import factor, lstsq, pinv
+from fastlsq._api.many import regress_groups, regress_rolling
+from fastlsq._api.regress import polyfit, regress
+from fastlsq._linalg.factorization import Factorization
 from fastlsq._local.result import LocalFit
-from fastlsq._regression.api import polyfit, regress
+from fastlsq._native.dense.solution import Solution
+from fastlsq._native.runtime.errors import RankWarning
 from fastlsq._regression.fit import Fit
 from fastlsq._regression.polynomial import PolynomialFit
-from fastlsq._regression.subsets import regress_groups, regress_rolling
-from fastlsq._solution import Solution
 from fastlsq._streaming.accumulator import Accumulator
 
 __version__ = "0.1.0"

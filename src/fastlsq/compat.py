@@ -11,20 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from fastlsq._entry import dense
-from fastlsq._entry.local import Curve, knots
-from fastlsq._entry.many import Fits
-from fastlsq._entry.spread import spread
-from fastlsq._errors import BadValueError
-from fastlsq._faults import explain_bad_value
-from fastlsq._frames import native_kind
-from fastlsq._intake import Data, take
-from fastlsq._linalg import readable_targets
+from fastlsq._data.faults import explain_bad_value
+from fastlsq._data.frames import native_kind
+from fastlsq._data.intake import Data, take
+from fastlsq._data.options import whole_number
+from fastlsq._linalg.complex import readable
+from fastlsq._linalg.triangle import Triangle
 from fastlsq._local.series import Placed
-from fastlsq._local.smoother import Rows, Rule, Smoother
-from fastlsq._numbers import Array
-from fastlsq._options import whole_number
-from fastlsq._regression.api import MAX_DEGREE
+from fastlsq._local.smoother import Rule, Smoother, SortedRows
+from fastlsq._native.dense import dense_bindings as dense
+from fastlsq._native.local.local_bindings import Curve, knots
+from fastlsq._native.many.covariance import in_coefficients
+from fastlsq._native.many.estimates import Estimates
+from fastlsq._native.many.many_bindings import regress_one
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.errors import BadValueError
+from fastlsq._native.runtime.gate import admits_solve
+from fastlsq._native.runtime.spec import Spec, specify
+from fastlsq._regression.polynomial import MAX_DEGREE
 
 __all__ = ["lowess", "lstsq", "polyfit"]
 
@@ -89,18 +93,18 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     >>> x, residuals
     (array([-0.5,  1.5]), array([1.5]))
     """
-    rcond = None if rcond is None else _number(rcond)
+    spec = specify(rcond=None if rcond is None else _number(rcond))
     try:
-        result = dense.spectrum_if_ready(a, b, rcond)
-        if result is not None:
+        if admits_solve(a, b, None, spec):
+            result = dense.lstsq_with_spectrum(a, b, spec)
             single = a.dtype.char in "fF" and b.dtype.char in "fF"
         else:
             A, B = _take_system(a, b)
             single = A.is_single and B.is_single
             matrix, right = A.values if A.shape[0] >= A.shape[1] else A.array(), B.array()
             if A.is_complex or B.is_complex:
-                matrix, right = readable_targets(True, A), readable_targets(True, B)
-            result = dense.lstsq_with_spectrum(matrix, right, rcond)
+                matrix, right = readable(A, as_complex=True), readable(B, as_complex=True)
+            result = dense.lstsq_with_spectrum(matrix, right, spec)
     except BadValueError:
         raise LinAlgError(*explain_bad_value(*_take_system(a, b), missing=None).args) from None
     x, rss, rank, s = result
@@ -118,38 +122,32 @@ def _reduced_vandermonde(x: Array, y: Array, w: Array | None, order: int) -> tup
         return np.vander(x.astype(np.promote_types(x.dtype, float)), order) * roots[:, None], (
             y.T * roots
         ).T
-    rows, basis, *_ = Fits(x, y, w, True, order - 1, 0.0, "raise", None).triangle()
-    scales, shifts = basis[:-2].reshape(2, -1)
-    x_in_t = np.array([shifts[0], 1 / basis[-1]]) / scales[0]
+    rows, basis = Triangle.of(x, y, w, specify(intercept=True, degree=order - 1))[:2]
+    scales, shifts, unit, stretch = basis
+    x_in_t = np.array([shifts[0], 1 / stretch]) / scales[0]
     powers, power = np.zeros((order, order)), np.ones(1)
     for j in reversed(range(order)):
         powers[: len(power), j], power = power, np.polynomial.chebyshev.chebmul(power, x_in_t)
     right = (rows[:, order:] + rows[:, :1] * shifts[1:]) / scales[1:]
-    return rows[:, :order] @ powers / basis[-2], right.reshape(-1, *y.shape[1:]) / basis[-2]
-
-
-def _residual_sums(fit: dict[str, Array]) -> Array:
-    exponents = fit.get("exponents")
-    rss = np.atleast_1d(fit["rss"])
-    return rss if exponents is None else np.ldexp(rss, -2 * (exponents[1:-1] + exponents[-1]))
+    return rows[:, :order] @ powers / unit, right.reshape(-1, *y.shape[1:]) / unit
 
 
 def _numpy_does_better(
-    fit: dict[str, Array], coef: Array, x: Array, y: Array, w: Array | None, rcond: float | None
+    fit: Any, coef: Array, x: Array, y: Array, w: Array | None, rcond: float | None
 ) -> bool:
     """Whether the exact coefficients cancel so badly in `polyval` that NumPy's are more use.
 
     NumPy cuts the rank where they would, and warns.
     """
-    reach = 2 * (abs(fit["shift"].item()) + 1 / fit["stretch"].item())  # a sample's, so doubled
-    exponents = fit["exponents"].tolist() if "exponents" in fit else [0]
+    reach = 2 * (abs(fit.shift.item()) + 1 / fit.stretch.item())  # a sample's, so doubled
+    exponents = [0] if fit.exponents is None else fit.exponents.tolist()
     reach *= 2.0 ** -exponents[0]
     if not any(exponents[1:]):  # a bound spares ordinary fits the passes below
         rounding: Any = 0.0
         for term in coef if y.ndim > 1 else coef.tolist():
             rounding = rounding * reach + abs(term) * _EPSILON
         rounding *= math.sqrt(len(x)) * (1 if w is None else float(np.abs(w).max()))
-        unseen = rounding <= _HELD_RESIDUALS / 2 * fit["rss"][()] ** 0.5
+        unseen = rounding <= _HELD_RESIDUALS / 2 * fit.rss[()] ** 0.5
         if unseen if y.ndim == 1 else unseen.all():
             return False
     with np.errstate(all="ignore"):
@@ -160,11 +158,13 @@ def _numpy_does_better(
             return np.sum(((y - values).T * roots) ** 2, axis=-1)
 
         ours = misfit(coef)
-        held = _residual_sums(fit) * (1 + _HELD_RESIDUALS) + _HELD_VALUES**2 * misfit(coef * 0)
+        held = np.atleast_1d(fit.given_rss()) * (1 + _HELD_RESIDUALS) + _HELD_VALUES**2 * misfit(
+            coef * 0
+        )
         overflows = not np.isfinite(np.float64(reach) ** (2 * len(coef) - 2))  # in NumPy's solve
         if overflows or (ours <= held).all():
             return False
-        theirs, _, rank, *_ = np.polyfit(x, y, len(coef) - 1, rcond, True, w)
+        theirs, _, rank, *_ = np.polyfit(x, y, len(coef) - 1, rcond, full=True, w=w)
         return bool(rank < len(coef) or not (ours <= misfit(theirs)).all())
 
 
@@ -220,12 +220,12 @@ def polyfit(
             raise TypeError("expected a 1-d array for weights, of the same length as y")
         w = np.square(np.abs(w), dtype=float)
 
+    spec = specify(intercept=True, degree=order - 1, cov="classical" if cov else None)
     fit, rank = None, 0
     try:
         if x.dtype.kind != "c" and y.dtype.kind != "c":
-            fits = Fits(x, y, w, True, order - 1, 0.0, "raise", None)
-            fit = fits.regress(y.ndim == 1, "classical" if cov else None)
-            coef, rank = fit["coef"].T[::-1].copy(), int(fit["rank"])
+            fit = regress_one(x, y, w, spec)
+            coef, rank = fit.coef.T[::-1].copy(), int(fit.rank)
         elif not all(np.isfinite(each).all() for each in (x, y, 0 if w is None else w)):
             raise BadValueError
     except BadValueError:
@@ -245,7 +245,7 @@ def polyfit(
     if fit is None or rank < order or (rcond is not None and scaled_rank < order):
         fit, coef, rank = None, (scaled_coef.T / scale).T, scaled_rank
     elif len(x) > order:
-        rss = _residual_sums(fit)
+        rss = np.atleast_1d(fit.given_rss())
     if full:
         default = len(x) * np.finfo(x.dtype if x.dtype.kind in "fc" else float).eps
         return coef, rss, np.int32(rank), s[:order], default if rcond is None else rcond
@@ -259,25 +259,27 @@ def polyfit(
         )
     if rank != order:
         raise LinAlgError("Singular matrix: a deficient fit has no covariance")
-    covariance = _unscaled_covariance(fit, lhs / scale, scale)
+    covariance = _unscaled_covariance(fit, spec, lhs / scale, scale)
     factor = 1 if cov == "unscaled" else rss / (len(x) - order)
     return coef, covariance * factor if y.ndim == 1 else covariance[:, :, None] * factor
 
 
-def _unscaled_covariance(fit: dict[str, Array] | None, lhs: Array, scale: Array) -> Array:
+def _unscaled_covariance(fit: Estimates | None, spec: Spec, lhs: Array, scale: Array) -> Array:
     if fit is None:
         return np.linalg.inv(lhs.T @ lhs) / np.outer(scale, scale)
-    unit = fit | {"rss": np.array(1.0), "nobs": fit["rank"] + np.array([1])}
-    if "exponents" in fit:  # as for one target that was not scaled, under unscaled weights
-        unit["exponents"] = np.array([fit["exponents"][0], -fit["exponents"][-1], 0], np.int32)
-    rows = spread(unit, fit["root"], True, True, True)[:, ::-1]
+    exponents = fit.exponents
+    if exponents is not None:  # as for one target that was not scaled, under unscaled weights
+        exponents = np.array([exponents[0], -exponents[-1], 0], np.int32)
+    unit = fit.replace(rss=1.0, nobs=fit.rank + 1, exponents=exponents)
+    assert unit.root is not None
+    rows = in_coefficients(unit, spec, unit.root, whole=True)[:, ::-1]
     return rows.T @ rows
 
 
 class _Interpolating(Smoother):
     """Fits only at knots about `delta` apart, and joins them with lines."""
 
-    def __init__(self, rows: Rows, rule: Rule, delta: float) -> None:
+    def __init__(self, rows: SortedRows, rule: Rule, delta: float) -> None:
         super().__init__(rows, rule, None)
         self._knots = Placed(*self.sites.place(knots(rows.x, delta / rows.x_units[0])))
         self._positions = rows.x[rows.rows_before[:-1].astype(np.intp), 0]
@@ -369,9 +371,9 @@ def lowess(
     if count < len(x):
         x, y = x[kept], y[kept]
 
-    rows = Rows(x[:, None], y[None], None)
+    rows = SortedRows(x[:, None], y[None], None)
     span = min(max(int(frac * count + 1e-10), 2), count) / count
-    rule = Rule("tricube", 1, whole_number(it, "it", 0), span, None, None)
+    rule = Rule("tricube", 1, whole_number(it, "it", 0), span=span)
     smoother = _Interpolating(rows, rule, delta) if delta > 0 else Smoother(rows, rule, None)
     if at is not None:
         out[wanted] = smoother.values(at[wanted, None])[0]

@@ -5,19 +5,21 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from fastlsq._core cimport status
-from fastlsq._core.arena cimport arena_on, take
-from fastlsq._core.batch cimport Batch, batch_workspace, solve_batch
-from fastlsq._core.ladder cimport solve, solve_workspace, write_solution
-from fastlsq._core.pool cimport Job, job_on
-from fastlsq._core.smoother cimport Placing, build_proxies, find_ties, gather_series, place, smooth
-from fastlsq._core.solver cimport Solver, default_options
-from fastlsq._core.tree cimport count_nodes, fill_boxes
-from fastlsq._kernels cimport window
-from fastlsq._kernels.proxies cimport chebyshev_nodes
-from fastlsq._kernels.results cimport Results
-from fastlsq._kernels.sites cimport Series, Smoothing, Tree, proxy_order, proxy_size
-from fastlsq._kernels.table cimport Block, Table, block_of, start_table
+from fastlsq._native.dense.ladder cimport solve, solve_workspace, write_solution
+from fastlsq._native.dense.solver cimport Solver, default_options
+from fastlsq._native.local.kernels cimport weight_functions
+from fastlsq._native.local.kernels.compression cimport chebyshev_nodes
+from fastlsq._native.local.kernels.points cimport Series, Smoothing, Tree, proxy_order, proxy_size
+from fastlsq._native.local.smoother cimport (
+    Placing, build_proxies, find_ties, gather_series, place, smooth,
+)
+from fastlsq._native.local.tree cimport count_nodes, fill_boxes
+from fastlsq._native.many.batch cimport Batch, batch_workspace, solve_batch
+from fastlsq._native.many.kernels.results cimport Results
+from fastlsq._native.runtime cimport status
+from fastlsq._native.runtime.arena cimport arena_on, take
+from fastlsq._native.runtime.kernels.table cimport Block, Table, block_of, start_table
+from fastlsq._native.runtime.pool cimport Job, job_on
 
 cdef struct Row:
     double x
@@ -169,7 +171,7 @@ cdef int local_fit(Py_ssize_t n, const double* x, Py_ssize_t x_stride,
     cdef Series series
     series.weights = <double*>(site_of_row + n)
     series.values, series.refitted = series.weights + n, False
-    series.order = proxy_order(<window.Kernel>kernel, degree, False)
+    series.order = proxy_order(<weight_functions.Kernel>kernel, degree, False)
     series.nodes = chebyshev_nodes(series.order)
     tree.boxes = take(&job.arena, count_nodes(&tree) * (2 + proxy_size(series.order)))
     if job.arena.failed:
@@ -188,7 +190,7 @@ cdef int local_fit(Py_ssize_t n, const double* x, Py_ssize_t x_stride,
     cdef Smoothing smoothing
     memset(&smoothing, 0, sizeof(smoothing))
     smoothing.tree, smoothing.series, smoothing.count = &tree, &series, queries
-    smoothing.kernel, smoothing.degree = <window.Kernel>kernel, degree
+    smoothing.kernel, smoothing.degree = <weight_functions.Kernel>kernel, degree
     smoothing.constant_radius, smoothing.queries = span == 0, sorted_at
     smoothing.radii, smoothing.nearest = placing.radii, placing.nearest
     smoothing.values = sorted_at + 3 * queries
@@ -197,8 +199,9 @@ cdef int local_fit(Py_ssize_t n, const double* x, Py_ssize_t x_stride,
     cdef status.Status code = place(&placing, &job)
     if code == status.OK:
         code = smooth(&smoothing, &job)
-    for i in range(queries if code == status.OK else 0):
-        values[asked[i].number] = smoothing.values[i]
-        if not isfinite(smoothing.values[i]):
-            return OUT_OF_RANGE
+    if code == status.OK:
+        for i in range(queries):
+            values[asked[i].number] = smoothing.values[i]
+            if not isfinite(smoothing.values[i]):
+                return OUT_OF_RANGE
     return _public(code)

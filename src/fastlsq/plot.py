@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlsq._frames import select_columns
-from fastlsq._intake import Data, check_rows, is_sparse, take
+from fastlsq._data.frames import select_columns
+from fastlsq._data.intake import Data, check_rows, is_sparse, take
 from fastlsq._local.result import LocalFit
-from fastlsq._numbers import Array
+from fastlsq._native.runtime.arrays import Array
 from fastlsq._regression.fit import Fit
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def _axes(ax: "Axes | None", x_label: Any, y_label: Any) -> "Axes":
     return ax
 
 
-def _on_axis(x: Array, dates: bool) -> Array:
+def _on_axis(x: Array, *, dates: bool) -> Array:
     return (x * 1e6).astype("M8[us]") if dates else x
 
 
@@ -43,13 +43,17 @@ def _points(ax: "Axes", x: Array, y: Array) -> None:
             rasterized=crowd > 1, zorder=1)  # fmt: skip
 
 
-def _curve(ax: "Axes", model: Any, x: Array, dates: bool, level: float | None, style: Any) -> None:
+def _curve(
+    ax: "Axes", model: Any, x: Array, level: float | None, style: Any, *, dates: bool
+) -> None:
     grid = np.linspace(x[np.isfinite(x)].min(), x[np.isfinite(x)].max(), _CURVE_POINTS)
-    lines = ax.plot(_on_axis(grid, dates), model.predict(grid), **style)
+    lines = ax.plot(_on_axis(grid, dates=dates), model.predict(grid), **style)
     if level is not None:
         bands = model.interval(grid, level).reshape(_CURVE_POINTS, -1, 2).transpose(1, 2, 0)
         for line, band in zip(lines, bands, strict=True):
-            ax.fill_between(_on_axis(grid, dates), *band, color=line.get_color(), alpha=0.2, lw=0)
+            ax.fill_between(
+                _on_axis(grid, dates=dates), *band, color=line.get_color(), alpha=0.2, lw=0
+            )
     if dates:
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -64,7 +68,7 @@ def _observed(model: Fit, X: Any, y: Any) -> tuple[Data, Data, Array]:
     if model.shape:
         raise ValueError("only one fit can be drawn; choose it with fit[i]")
     design, target = (
-        take(select_columns(X, "X", model._model["labels"]), "X", times=True),
+        take(select_columns(X, "X", model._labels.columns), "X", times=True),
         take(y, "y"),
     )
     if target.ndim != 1:
@@ -102,8 +106,8 @@ def fit(
         ax.plot(ends, ends, **style)
         return ax
     ax = _axes(ax, (design.labels or "x")[0], y_label)
-    _points(ax, _on_axis(points[:, 0], design.dates), target.floats())
-    _curve(ax, fit, points[:, 0], design.dates, level if fit.cov_type else None, style)
+    _points(ax, _on_axis(points[:, 0], dates=design.dates), target.floats())
+    _curve(ax, fit, points[:, 0], level if fit.cov_type else None, style, dates=design.dates)
     return ax
 
 
@@ -146,6 +150,6 @@ def smooth(
     if fit.x.shape[1] != 1:
         raise ValueError(f"only a fit of one predictor can be drawn; this has {fit.x.shape[1]}")
     ax, x = _axes(ax, (fit._labels or "x")[0], fit._target), fit.x[:, 0]
-    _points(ax, _on_axis(x, fit._dates), fit.y)
-    _curve(ax, fit, x, fit._dates, level, style)
+    _points(ax, _on_axis(x, dates=fit._dates), fit.y)
+    _curve(ax, fit, x, level, style, dates=fit._dates)
     return ax

@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastlsq._local.api import Kernel, local_regression
-from fastlsq._numbers import Array
-from fastlsq._regression.api import fit_model
-from fastlsq._regression.estimate import describe
-from fastlsq._workers import allowed_workers
+from fastlsq._api.local import Kernel, local_regression
+from fastlsq._api.regress import fit_any
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.spec import specify
+from fastlsq._native.runtime.workers import allowed_workers
+from fastlsq._regression.fitting import Given
 
 __all__ = ["LinearRegression", "LocalRegressor", "Ridge"]
 
@@ -43,10 +44,13 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             if sample_weight.shape != (len(y),):
                 raise ValueError(f"sample_weight must have shape {(len(y),)}; got {weights.shape}")
         # As in scikit-learn, one-hot columns are ordinary here, and give no warning. `rank_` tells.
-        model = describe(
-            self.fit_intercept, -1, self._ridge(), None, "raise", _workers(self.n_jobs)
+        spec = specify(
+            intercept=self.fit_intercept,
+            ridge=self._ridge(),
+            weights=sample_weight,
+            workers=_workers(self.n_jobs),
         )
-        fit = fit_model(X, y, sample_weight, None, None, model)
+        fit = fit_any(Given(X, y, sample_weight), spec)
         first = int(self.fit_intercept)
         self.coef_ = fit.coef[..., first:].astype(X.dtype)
         self.intercept_ = fit.coef[..., 0].astype(X.dtype)[()] if first else 0.0

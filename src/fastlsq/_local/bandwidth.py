@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._entry.local import Curve
-from fastlsq._local.smoother import WIDEST, Rows, Rule, Smoother
-from fastlsq._numbers import Array
+from fastlsq._local.smoother import WIDEST, Rule, Smoother, SortedRows
+from fastlsq._native.local.local_bindings import Curve
+from fastlsq._native.runtime.arrays import Array
 
 _STEP = math.log(1.6)  # of the coarse scan
 _REFINEMENTS = 6  # halvings of the step: the answer is within 1% of a minimum
@@ -33,7 +33,7 @@ class _Trial(NamedTuple):
     saturation: float  # the hat values' mean per site
 
 
-def _try(groups: list[Rows], rule: Rule, workers: int | None, logs: Array) -> _Trial:
+def _try(groups: list[SortedRows], rule: Rule, workers: int | None, logs: Array) -> _Trial:
     predictable, squares, saturation = [], [], 0.0
     for rows in groups:
         smoother = Smoother(rows, rule, workers)
@@ -51,7 +51,9 @@ def _try(groups: list[Rows], rule: Rule, workers: int | None, logs: Array) -> _T
     return _Trial(logs, predictable, squares, saturation)
 
 
-def _is_better(trial: _Trial, best: _Trial, groups: list[Rows], floors: list[list[float]]) -> bool:
+def _is_better(
+    trial: _Trial, best: _Trial, groups: list[SortedRows], floors: list[list[float]]
+) -> bool:
     """By the sum over the series of log(mean squared error)."""
     change = 0.0
     for g, rows in enumerate(groups):
@@ -67,7 +69,7 @@ def _is_better(trial: _Trial, best: _Trial, groups: list[Rows], floors: list[lis
     return change < -_TIE
 
 
-def _spreads(groups: list[Rows]) -> tuple[Array, Array]:
+def _spreads(groups: list[SortedRows]) -> tuple[Array, Array]:
     """Each predictor's range, and for several, the range of the bulk that a far row is not in."""
     ranges = np.max([np.ptp(rows.x, axis=0) * rows.x_units for rows in groups], axis=0)
     ranges[ranges == 0] = 1
@@ -78,7 +80,7 @@ def _spreads(groups: list[Rows]) -> tuple[Array, Array]:
     return ranges, np.where(bulk > 0, bulk, ranges)
 
 
-def cross_validate(groups: list[Rows], rule: Rule, workers: int | None) -> Any:
+def cross_validate(groups: list[SortedRows], rule: Rule, workers: int | None) -> Any:
     """One bandwidth for all the series: a float, or an array with one per predictor."""
     ranges, spreads = _spreads(groups)
     widest = np.log(WIDEST * ranges / spreads)

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastlsq._intake import Points, take_points
-from fastlsq._local.smoother import Rows, Rule, Smoother
-from fastlsq._numbers import Array, amid
-from fastlsq._stored import Stored, freeze
+from fastlsq._data.intake import Points, take_points
+from fastlsq._data.numbers import amid
+from fastlsq._local.smoother import Rule, Smoother, SortedRows
+from fastlsq._native.runtime.arrays import Array, Floats, freeze
 
 
 class Group(NamedTuple):
@@ -18,7 +19,7 @@ class Group(NamedTuple):
 
     columns: Any  # an index into the series
     kept: Array | None  # a mask of the rows; None for all
-    rows: Rows
+    rows: SortedRows
 
 
 def origin_of(x: Points) -> Array | None:
@@ -26,10 +27,10 @@ def origin_of(x: Points) -> Array | None:
     return None if x.low is None else amid(x.values, 0)[0] * x.low.any(axis=0)
 
 
-def group_series(x: Array, series: Array, weights: Array | None, gaps: bool) -> list[Group]:
+def group_series(x: Array, series: Array, weights: Array | None, *, gaps: bool) -> list[Group]:
     """A series that keeps no rows is in no group."""
     if not gaps and (weights is None or weights.all()):
-        return [Group(slice(None), None, Rows(x, series, weights))]
+        return [Group(slice(None), None, SortedRows(x, series, weights))]
     usable = np.isfinite(series) & np.isfinite(x).all(axis=1)
     if weights is not None:
         usable &= np.isfinite(weights) & (weights > 0)
@@ -41,13 +42,13 @@ def group_series(x: Array, series: Array, weights: Array | None, gaps: bool) -> 
         kept = usable[columns[0]]
         if kept.any():
             kept_weights = None if weights is None else weights[kept]
-            rows = Rows(x[kept], series[columns][:, kept], kept_weights)
+            rows = SortedRows(x[kept], series[columns][:, kept], kept_weights)
             groups.append(Group(columns, kept, rows))
     return groups
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LocalFit(Stored):
+class LocalFit:
     """A local regression, which can be evaluated anywhere. It keeps its own copy of the data.
 
     With several series, results have one more axis, after the points'.
@@ -69,7 +70,7 @@ class LocalFit(Stored):
     x: Array
     y: Array
     weights: Array | None
-    bandwidth: Any
+    bandwidth: Floats | None
     span: float | None
     kernel: str
     degree: int
@@ -82,11 +83,6 @@ class LocalFit(Stored):
     _workers: int | None
     _widens: bool  # as in `Rule`
     _x_low: Array | None  # what float64 rounded off x
-    _FORMAT = 2
-
-    @classmethod
-    def _migrate(cls, found: int, fields: dict[str, Any]) -> dict[str, Any]:
-        return fields if found == 2 else fields | {"_widens": False, "_x_low": None}
 
     @cached_property
     def _origin(self) -> Array | None:
@@ -105,14 +101,19 @@ class LocalFit(Stored):
 
     @cached_property
     def _groups(self) -> list[Group]:
-        return group_series(self._x, self._series, self.weights, self._missing == "drop")
+        return group_series(self._x, self._series, self.weights, gaps=self._missing == "drop")
 
     @cached_property
     def _smoothers(self) -> list[Smoother]:
         rule = Rule(
-            self.kernel, self.degree, self.iterations, self.span, self.bandwidth, self._spreads,
-            self._widens,
-        )  # fmt: skip
+            self.kernel,
+            self.degree,
+            self.iterations,
+            span=self.span,
+            bandwidth=self.bandwidth,
+            spreads=self._spreads,
+            widens=self._widens,
+        )
         return [Smoother(group.rows, rule, self._workers) for group in self._groups]
 
     def _shaped(self, by_series: Array, shape: tuple[int, ...]) -> Any:
@@ -121,7 +122,7 @@ class LocalFit(Stored):
         return values.reshape(shape + values.shape[1:])[()]
 
     @cached_property
-    def fitted(self) -> Array:
+    def fitted(self) -> NDArray[np.float64]:
         """The fit at each row, in the order given. NaN for a row that was dropped."""
         out = np.full(self._series.shape, np.nan)
         for (columns, kept, rows), smoother in zip(self._groups, self._smoothers, strict=True):
@@ -160,7 +161,7 @@ class LocalFit(Stored):
         points = self._shifted(take_points(at, "at", self.x.shape[1], self._labels, self._missing))
         return points.reshape(-1, self.x.shape[1]), points.shape[:-1]
 
-    def predict(self, at: Any) -> Any:
+    def predict(self, at: Any) -> NDArray[np.float64]:
         """The fit at new points.
 
         Parameters
@@ -176,7 +177,7 @@ class LocalFit(Stored):
         points, shape = self._points(at)
         return self._shaped(self._evaluate(points, Smoother.values), shape)
 
-    def derivative(self, at: Any) -> Any:
+    def derivative(self, at: Any) -> NDArray[np.float64]:
         """The slope of the local polynomial at each point, which estimates the derivative.
 
         Parameters
@@ -195,7 +196,7 @@ class LocalFit(Stored):
         slopes = self._evaluate(points, Smoother.slopes, self.x.shape[1])
         return self._shaped(slopes[..., 0] if self.x.shape[1] == 1 else slopes, shape)
 
-    def interval(self, at: Any, level: float = 0.95) -> Array:
+    def interval(self, at: Any, level: float = 0.95) -> NDArray[np.float64]:
         """Pointwise confidence intervals for the smoothed mean. They ignore the smoothing's bias.
 
         Parameters

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._entry.local import Curve
-from fastlsq._inference import bounds
-from fastlsq._numbers import Array
+from fastlsq._native.local.local_bindings import Curve
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._regression.student import bounds
 
 if TYPE_CHECKING:
     from fastlsq._local.smoother import Smoother
@@ -29,7 +29,7 @@ class Placed(NamedTuple):
         return Placed(self.queries[chosen], self.radii[chosen], self.nearest[chosen], self.widened)
 
     def fit(self, curve: Curve, *, slopes: bool = False, leverages: bool = False) -> Any:
-        return curve.fit(self[:3], slopes, leverages, self.widened)
+        return curve.fit(self[:3], slopes=slopes, leverages=leverages, widened=self.widened)
 
 
 class _Noise(NamedTuple):
@@ -65,7 +65,7 @@ class SeriesFit:
             if median <= rounding and sizes.max() <= rounding:
                 break
             self.scale = 6 * max(median, rounding)
-            self.curve = Curve(sites, y, sites.reweigh(y, prior, fitted, self.scale), True)
+            self.curve = Curve(sites, y, sites.reweigh(y, prior, fitted, self.scale), refitted=True)
             self._at_sites = None
 
     def _rounding_level(self) -> float:
@@ -85,7 +85,7 @@ class SeriesFit:
             self._at_sites = values
         return self._at_sites
 
-    def _read(self, placed: Placed, slopes: bool) -> Array:
+    def _read(self, placed: Placed, *, slopes: bool) -> Array:
         results = placed.fit(self.curve, slopes=slopes)
         if self.curve is not self.plain:
             rejected = np.isnan(results[0])
@@ -95,10 +95,10 @@ class SeriesFit:
         return results[slopes]
 
     def at(self, placed: Placed) -> Array:
-        return self._read(placed, False)
+        return self._read(placed, slopes=False)
 
     def slopes(self, placed: Placed) -> Array:
-        return self._read(placed, True)
+        return self._read(placed, slopes=True)
 
     def _measure_noise(self, smoother: Smoother) -> _Noise:
         """For the smoother matrix L, the weighted squared residuals sum to sigma² (n - 2 tr L +

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._entry.local import Curve, Sites, find_ties, spatial_order
-from fastlsq._errors import check_range
 from fastlsq._local.series import Placed, SeriesFit
-from fastlsq._numbers import Array
+from fastlsq._native.local.local_bindings import Curve, Sites, find_ties, spatial_order
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.errors import check_range
 
 WIDEST = 4.0  # ranges of x; a window this wide gives the global polynomial
 _BISECTIONS = 12  # of a widened window's logarithm
@@ -22,9 +22,10 @@ class Rule(NamedTuple):
     kernel: str
     degree: int
     iterations: int
-    span: float | None
-    bandwidth: Any  # a float, or an array with one per predictor
-    spreads: Any  # with a span: None, or what each predictor is divided by
+    span: float | None = None
+    bandwidth: Any = None  # a float, or an array with one per predictor
+    standardises: bool = False  # several predictors get `spreads`
+    spreads: Any = None  # with a span: None, or what each predictor is divided by
     widens: bool = False  # a window grows until its value is no noisier than one row
 
 
@@ -52,7 +53,7 @@ def _with_ties_joined(column: Array) -> Array:
     return firsts[firsts.searchsorted(column, "right") - 1]
 
 
-class Rows:
+class SortedRows:
     """Finite rows with positive weights, sorted so that ties are adjacent, and in safe units."""
 
     def __init__(self, x: Array, series: Array, weights: Array | None) -> None:
@@ -74,7 +75,7 @@ class Rows:
 class Smoother:
     """The fits of one rule to some rows. Results are (k, ...), a series at a time."""
 
-    def __init__(self, rows: Rows, rule: Rule, workers: int | None) -> None:
+    def __init__(self, rows: SortedRows, rule: Rule, workers: int | None) -> None:
         self.rows, self.rule = rows, rule
         count, dimensions = rows.x.shape
         sites, rows_before, site_of_row = rows.x, rows.rows_before, None
@@ -102,9 +103,17 @@ class Smoother:
             site_of_row = position.repeat(sizes)
         self.site_of_row = site_of_row
         self.sites = Sites(
-            sites, self.metric, rows_before, rows.x, site_of_row,
-            rule.kernel, rule.degree, neighbours, radius, workers,
-        )  # fmt: skip
+            sites,
+            metric=self.metric,
+            rows_before=rows_before,
+            rows=rows.x,
+            site_of_row=site_of_row,
+            kernel=rule.kernel,
+            degree=rule.degree,
+            neighbours=neighbours,
+            radius=radius,
+            workers=workers,
+        )
 
     @cached_property
     def at_sites(self) -> Placed:
@@ -168,7 +177,7 @@ class Smoother:
     @cached_property
     def variances(self) -> Curve:
         """Gives Σ l² / weight for the row l of the smoother matrix, which y has no part in."""
-        return Curve(self.sites, self.rows.series[0][0], self.rows.weights, False, True)
+        return Curve(self.sites, self.rows.series[0][0], self.rows.weights, variances=True)
 
     @cached_property
     def _row_variances(self) -> Array | None:

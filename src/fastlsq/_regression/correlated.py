@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._faults import explain_bad_value
-from fastlsq._intake import take
-from fastlsq._numbers import Array
-from fastlsq._problems import Problems
-from fastlsq._regression.estimate import Arrays, Model, join, members, open_fits
+from fastlsq._data.faults import explain_bad_value
+from fastlsq._data.intake import take
+from fastlsq._linalg.row_sets import Problems, Ranges, Stack
+from fastlsq._native.many.estimates import Estimates
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.spec import Spec
 
 _ASYMMETRY = 1e-6  # of a correlation; float32's rounding passes
 _FOR_A_VECTOR = (
@@ -58,19 +59,21 @@ class CorrelatedErrors:
             )
         return self._last[1:]
 
-    def __call__(self, problems: Problems, model: Model) -> Arrays:
-        if problems.ranges is None and problems.strides is None:
-            return self._solve_one(problems, model)
-        shape = problems.shape if problems.ranges is None else problems.ranges[0].shape
-        return join([self._solve_one(member, model) for member in members(problems)], shape)
+    def solve(self, problems: Problems, spec: Spec) -> Estimates:
+        sets = problems.sets
+        if not isinstance(sets, Stack | Ranges):
+            return self._solve_one(problems, spec)
+        shape = sets.shape if isinstance(sets, Stack) else sets.starts.shape
+        return Estimates.joined([self._solve_one(one, spec) for one in problems.members()], shape)
 
-    def _solve_one(self, problem: Problems, model: Model) -> Arrays:
+    def _solve_one(self, problem: Problems, spec: Spec) -> Estimates:
         from scipy.linalg import solve_triangular
 
         rows = np.arange(problem.rows) if problem.index is None else problem.index
         sides = [side if isinstance(side, list) else [side] for side in (problem.X, problem.y)]
-        for part in (*sides[0], *sides[1]) if model["missing"] == "drop" else ():
-            rows = rows[np.isfinite(part[rows]).all(axis=tuple(range(1, part.ndim)))]
+        if spec.missing == "drop":
+            for part in *sides[0], *sides[1]:
+                rows = rows[np.isfinite(part[rows]).all(axis=tuple(range(1, part.ndim)))]
         factor, condition = self._factor(rows)
         log_weights = -2 * np.sum(np.log(factor.diagonal()) + np.log(self.deviations[rows]))
 
@@ -82,6 +85,6 @@ class CorrelatedErrors:
         # Dividing by the deviations is weighting, so the loader does it, in a safe basis.
         clusters = None if problem.clusters is None else problem.clusters[rows]
         weighted = replace(problem, weights=self.deviations**-2, index=rows, clusters=clusters)
-        return open_fits(weighted, model).regress_whitened(
-            whiten, condition, log_weights, problem.one_target, model["cov"]
+        return weighted.open(spec).regress_whitened(
+            whiten, amplification=condition, log_weights=log_weights
         )

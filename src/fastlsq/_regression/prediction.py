@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastlsq._inference import bounds
-from fastlsq._intake import Points
-from fastlsq._numbers import Array
+from fastlsq._data.intake import Points, take
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.spec import Spec
+from fastlsq._regression.student import bounds
 
-Record = TypeVar("Record", "Mean", "Spread")
+Record = TypeVar("Record", "Mean", "Uncertainty")
 _BLOCK_VALUES = 1 << 16  # of fits, copied at a time for their rows
 
 
@@ -21,11 +22,11 @@ class Mean(NamedTuple):
 
     intercept: bool
     inner: Array
-    origin: Array | None
-    exponents: Array | None
-    shift: Array | None
-    stretch: Array | None
-    nodes: Array | None
+    origin: Array | None = None
+    exponents: Array | None = None
+    shift: Array | None = None
+    stretch: Array | None = None
+    nodes: Array | None = None
 
     def working_rows(self, points: Points) -> Array:
         origins = [] if self.origin is None else [self.origin[..., None, :]]
@@ -50,7 +51,7 @@ class Mean(NamedTuple):
         return (rows @ self.inner[..., None])[..., 0]
 
 
-class Spread(NamedTuple):
+class Uncertainty(NamedTuple):
     """What an interval needs. Variances are in the working units of y, which has `exponent`."""
 
     root: Array  # of the covariance
@@ -94,3 +95,30 @@ def by_own_fit(evaluate: Callable[..., Array], positions: Array, *records: Any) 
     return np.concatenate(
         [evaluate(rows, *(_take(record, positions[rows]) for record in records)) for rows in blocks]
     )
+
+
+def observation_weights(
+    weights: Any, kind: str, shape: tuple[int, ...], spec: Spec
+) -> Array | None:
+    """Of the new rows, in that shape; None for intervals of the mean."""
+    if kind not in ("mean", "observation"):
+        raise ValueError(f"kind must be 'mean' or 'observation'; got {kind!r}")
+    if kind == "mean":
+        if weights is not None:
+            raise ValueError("weights are for kind='observation'; a mean has none")
+        return None
+    if weights is None and spec.is_weighted:
+        raise ValueError(
+            "this fit is weighted, so an interval for an observation needs weights=: one over "
+            "each new row's variance, on the scale of the fit's weights or sigma"
+        )
+    values = take(1.0 if weights is None else weights, "weights").floats()
+    gaps = ~np.isfinite(values) & (spec.missing == "drop")
+    if not (gaps | ((values > 0) & (values < np.inf))).all():
+        raise ValueError("the weights of new observations must be positive and finite")
+    try:
+        return np.broadcast_to(np.where(gaps, np.nan, values), shape)
+    except ValueError:
+        raise ValueError(
+            f"weights of shape {values.shape} do not broadcast to the new rows' {shape}"
+        ) from None

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlsq._numbers import Array
+from fastlsq._data.design import Labels
+from fastlsq._native.runtime.arrays import Array, freeze
 
 if TYPE_CHECKING:
     from fastlsq._regression.fit import Fit
@@ -46,7 +47,7 @@ def _text(rows: Rows, left_aligned: tuple[int, ...]) -> list[str]:
     ]
 
 
-def _table(rows: Rows, headers: tuple[int, ...], header_row: bool) -> str:
+def _table(rows: Rows, headers: tuple[int, ...], *, header_row: bool) -> str:
     def cell(i: int, j: int) -> str:
         tag = "th" if j in headers or (header_row and i == 0) else "td"
         return f"<{tag}>{html.escape(rows[i][j].strip())}</{tag}>"
@@ -58,7 +59,7 @@ def _table(rows: Rows, headers: tuple[int, ...], header_row: bool) -> str:
 def _section(fit: "Fit", title: str) -> tuple[str, str]:
     facts = [
         ["Observations", f"{fit.nobs}", "  R-squared", f"{fit.r2:.6g}"],
-        ["Residual dof", f"{round(fit.dof, 2)}", "  Adjusted R-squared", f"{fit.adj_r2:.6g}"],
+        ["Residual dof", f"{np.round(fit.dof, 2)}", "  Adjusted R-squared", f"{fit.adj_r2:.6g}"],
         ["Rank", f"{fit.rank}", "  F statistic", f"{fit.fvalue:.6g}"],
         ["Covariance", f"{fit.cov_type}", "  P(F)", f"{fit.f_pvalue:.3g}"],
         ["Residual sum", f"{fit.rss:.6g}", "  Log-likelihood", f"{fit.loglik:.6g}"],
@@ -66,15 +67,15 @@ def _section(fit: "Fit", title: str) -> tuple[str, str]:
     ]
     columns = {"coef": (fit.coef, 6)}
     notes = []
-    if fit._model["ridge"]:
-        notes.append(f"Ridge {fit._model['ridge']:g}: the estimates are biased, so no inference.")
+    if fit._spec.ridge:
+        notes.append(f"Ridge {fit._spec.ridge:g}: the estimates are biased, so no inference.")
     elif fit.cov_type is not None:
         lower, upper = fit.conf_int().T
         columns |= {"stderr": (fit.stderr, 4), "t": (fit.tvalues, 4), "P>|t|": (fit.pvalues, 3)}
         columns |= {"2.5%": (lower, 4), "97.5%": (upper, 4)}
     if not fit._constant:
         notes.append("There is no constant, so R-squared is uncentred.")
-    if np.any(fit._get("unidentified", False)):
+    if fit._estimates.unidentified is not None and fit._estimates.unidentified.any():
         notes.append("The columns are dependent: this is the solution of minimum norm.")
     table = [["", *columns]] + [
         [_printable(name), *(f"{values[j]:.{digits}g}" for values, digits in columns.values())]
@@ -84,34 +85,50 @@ def _section(fit: "Fit", title: str) -> tuple[str, str]:
     rule = "-" * max(len(above[0]), len(header))
     text = "\n".join([title, rule, *above, rule, header, *below, rule, *notes])
     markup = (
-        f"<p><b>{html.escape(title)}</b></p>{_table(facts, (0, 2), False)}"
-        f"{_table(table, (0,), True)}" + "".join(f"<p>{note}</p>" for note in notes)
+        f"<p><b>{html.escape(title)}</b></p>{_table(facts, (0, 2), header_row=False)}"
+        f"{_table(table, (0,), header_row=True)}" + "".join(f"<p>{note}</p>" for note in notes)
     )
     return text, markup
 
 
 def _axis_labels(fit: "Fit") -> list[tuple[str, Any]]:
     """For each of the fits' axes, its name and its labels."""
-    model, shape = fit._model, fit.shape
+    (_, targets, _, first), shape = fit._labels, fit.shape
     axes: list[tuple[str, Any]] = [
         ("fit" if len(shape) == 1 else f"axis{a}", np.arange(size)) for a, size in enumerate(shape)
     ]
-    if len(shape) > ("axis" in model) and model["targets"] is not None:
-        axes[-1] = "target", np.array([str(label) for label in model["targets"]])
-    if "axis" in model:
-        labels = model["groups"] if "groups" in model else model["index"]
-        axes[0] = model["axis"], axes[0][1] if labels is None else labels
+    if len(shape) > (first is not None) and targets is not None:
+        axes[-1] = "target", np.array([str(label) for label in targets])
+    if first is not None:
+        axes[0] = first.name, axes[0][1] if first.labels is None else first.labels
     return axes
+
+
+def labels_of_chosen(labels: Labels, shape: tuple[int, ...], key: tuple[Any, ...]) -> Labels:
+    """For ``fit[key]``. An axis keeps its labels if it stays in place."""
+    parts: tuple[Any, ...] = (*key, *[slice(None)] * (len(shape) - len(key)))
+    regular = not any(part is None or part is ... or np.ndim(part) > 1 for part in parts)
+    regular = regular and sum(map(np.ndim, parts)) <= 1
+    kept = [regular and (isinstance(part, slice) or np.ndim(part) == 1) for part in parts]
+    axis, targets = labels.axis, labels.targets
+    if targets is not None and len(shape) > (axis is not None):
+        names = np.fromiter(targets, object)[parts[-1], ...] if regular else None
+        whole = kept[-1] or not any(kept)
+        targets = tuple(np.atleast_1d(names)) if names is not None and whole else None
+    if axis is not None:
+        every = np.arange(shape[0]) if axis.labels is None else axis.labels
+        axis = axis._replace(labels=freeze(every[parts[0]])) if kept[0] else None
+    return labels._replace(targets=targets, axis=axis)
 
 
 def summarise(fit: "Fit") -> Summary:
     axes = _axis_labels(fit)
     sections = []
-    fitted = zip(*np.nonzero(fit.rank), strict=True) if fit.shape else [()]
+    fitted = zip(*np.asarray(fit.rank).nonzero(), strict=True) if fit.shape else [()]
     for position in itertools.islice(fitted, _MOST_FITS_SHOWN):
         labels = [f"{name} {values[i]}" for (name, values), i in zip(axes, position, strict=True)]
-        if not fit.shape and fit._model["targets"] is not None:
-            labels = [str(fit._model["targets"][0])]
+        if not fit.shape and fit._labels.targets is not None:
+            labels = [str(fit._labels.targets[0])]
         title = _printable(": ".join(["Least squares", *labels]))
         sections.append(_section(fit[position] if position else fit, title))
     if math.prod(fit.shape) > len(sections):
@@ -140,7 +157,7 @@ def _portable(labels: Any) -> Array:
 def to_frame(fit: "Fit", backend: str | None) -> Any:
     import narwhals as nw
 
-    library: Any = backend or fit._model["library"] or "pandas"
+    library: Any = backend or fit._labels.library or "pandas"
     columns: dict[str, Any] = {}
 
     def add(name: str, values: Any) -> str:

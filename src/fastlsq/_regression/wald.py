@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._intake import take
-from fastlsq._numbers import Array
-from fastlsq._stacked import solve_stack
+from fastlsq._linalg.stacks import solve_each
+from fastlsq._native.runtime.arrays import Array
 
 _SINGULAR = 1e-12  # an eigenvalue of M's correlations
 _ROUNDING = 1e-22  # a diagonal entry of M, over the residuals' variance
@@ -34,7 +33,7 @@ def chi_square(z: Array, root: Array, meat: Array, tested: Array, variance: Arra
     system = np.where(used[..., None], root / sizes[..., None, :], 0).swapaxes(-1, -2)
     right = np.where(defined[..., None] & (sizes > 1e-300), z / sizes, 0)
     system, right = system.reshape(-1, *system.shape[-2:]), right.reshape(-1, right.shape[-1])
-    c = solve_stack(take(system, "A"), take(right, "b"), None, 0.0, "auto", None, "raise", None).x
+    c = solve_each(system, right)
     lengths = np.sqrt(np.where(used, diagonal, 1))
     correlations = meat / lengths[..., None] / lengths[..., None, :]
     padding = np.eye(meat.shape[-1])

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastlsq._entry import dense
-from fastlsq._entry.sparse import count_sketch_rows, gram_root
-from fastlsq._numbers import Array
+from fastlsq._native.dense import dense_bindings as dense
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.spec import specify
+from fastlsq._native.sparse.sparse_bindings import count_sketch_rows, gram_root
 from fastlsq._sparse.system import EPSILON, Inverse, System, Unconverged, lengths
 
 # Factors are of A'A - SHIFT I, which exists for a deficient A and whose pivots' signs count the
@@ -163,5 +164,7 @@ class Sketched(ConjugateGradients):
             (signs, targets.ravel(), 8 * np.arange(rows + 1)), (rows, 8 * stripe)
         )
         sketch = (embedding.T @ system.matrix).toarray()
-        self._root = dense.Factored(sketch, None, 0.0, "auto", min(system.noise, 1e-6), True).root()
+        self._root = dense.Factored(
+            sketch, None, specify(rcond=min(system.noise, 1e-6)), for_inverse=True
+        ).root()
         self.nullity = system.n - self._root.shape[1]

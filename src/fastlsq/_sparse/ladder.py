@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastlsq._entry import dense
-from fastlsq._entry.rounding import NULL_MARGIN, move_is_harmless
-from fastlsq._numbers import Array
-from fastlsq._sparse.dense import is_quick
+from fastlsq._native.dense import dense_bindings as dense
+from fastlsq._native.dense.rank_rules import NULL_MARGIN, move_is_harmless
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.spec import Spec, specify
+from fastlsq._sparse.fallback import is_quick
 from fastlsq._sparse.inverses import (
     ALPHAS,
     ConjugateGradients,
@@ -116,9 +117,9 @@ def first_that_works(system: System, method: str, job: Callable[[Inverse], Any])
     raise failure
 
 
-def project(basis: Array, vectors: Array, by_blas: bool = False) -> Array:
+def project(basis: Array, vectors: Array, *, by_blas: bool = False) -> Array:
     """Orthogonally, onto the span. BLAS leaves its threads spinning, so only large jobs use it."""
-    overlaps = dense.lstsq(basis, vectors, None, 0.0, "auto", None, "raise", 1, False, False).x
+    overlaps = dense.lstsq(basis, vectors, None, specify(workers=1)).x
     return np.einsum("ij,jk->ik", basis, overlaps, optimize=by_blas)
 
 
@@ -185,10 +186,10 @@ def _by_transpose(system: System, method: str, rank: int | None) -> tuple[Any, i
 
 
 def _shortest(
-    system: System, inverse: Inverse, found: Array, method: str, free_first: bool
+    system: System, inverse: Inverse, found: Array, spec: Spec
 ) -> tuple[Callable[[Array], Array], int]:
     """A map from any solution to the shortest, and the rank. `found` lies in the null space."""
-    few = method == "auto" and inverse.nullity is None
+    few = spec.method == "auto" and inverse.nullity is None
     basis = null_basis(system, inverse, found, _FEW_PROBES if few else MOST_PROBES)
     rank = None if inverse.nullity is None else system.n - inverse.nullity
     if basis is not None:
@@ -196,15 +197,15 @@ def _shortest(
     elif rank is None and system.n <= system.shape[0]:
         raise Unconverged("the null space is too large to count")
     else:
-        null_part, rank = _by_transpose(system, method, rank)
-    return shortener(system, null_part, free_first), rank
+        null_part, rank = _by_transpose(system, spec.method, rank)
+    return shortener(system, null_part, spec), rank
 
 
 def shortener(
-    system: System, null_part: Callable[[Array], Array], free_first: bool
+    system: System, null_part: Callable[[Array], Array], spec: Spec
 ) -> Callable[[Array], Array]:
     """A map from scaled solutions to the shortest, given one to parts in the null space."""
-    first = null_part(np.eye(system.n, 1)) if free_first else None
+    first = null_part(np.eye(system.n, 1)) if spec.intercept else None
 
     def shorten(scaled: Array) -> Array:
         x = scaled / system.lengths[:, None]
@@ -237,9 +238,7 @@ def answer(system: System, x: Array, rss: Array, rank: int, method: str, found: 
     return Answer(x, rss, rank, cond, method, null, involved, cond)
 
 
-def _solve_with(
-    system: System, inverse: Inverse, b: Array, method: str, free_first: bool
-) -> Answer:
+def _solve_with(system: System, inverse: Inverse, b: Array, spec: Spec) -> Answer:
     # A probe rides along with the right-hand sides, and shares their passes over the matrix.
     start = np.hstack([np.zeros((system.n, b.shape[1])), system.random_vectors(1)])
     both = system.refine(inverse, np.hstack([b, np.zeros((len(b), 1))]), start)
@@ -248,7 +247,7 @@ def _solve_with(
         raise Unconverged("the rank is in doubt")
     x, rank, rss = both[:, :-1], system.n, None
     if found.size:
-        shorten, rank = _shortest(system, inverse, found, method, free_first)
+        shorten, rank = _shortest(system, inverse, found, spec)
         shortest = shorten(x)
         if keeps_fit(system, b, x, shortest):
             x = shortest
@@ -269,8 +268,8 @@ def _solve_with(
     return answer(system, x, rss, rank, inverse.method, found)
 
 
-def solve_system(system: System, b: Array, method: str, free_first: bool) -> Answer:
-    """With `free_first`, the first unknown's size is no part of the norm."""
+def solve_system(system: System, b: Array, spec: Spec) -> Answer:
+    """An intercept is the first unknown, and its size is no part of the norm."""
     return first_that_works(
-        system, method, lambda inverse: _solve_with(system, inverse, b, method, free_first)
+        system, spec.method, lambda inverse: _solve_with(system, inverse, b, spec)
     )

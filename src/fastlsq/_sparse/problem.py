@@ -7,24 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastlsq._complex import complex_solution, real_form, real_targets, real_weights
-from fastlsq._entry.call import check_options
-from fastlsq._entry.rounding import (
+from fastlsq._data.faults import explain_bad_value
+from fastlsq._data.intake import Data, check_axes, check_rows, take, take_row_weights
+from fastlsq._linalg.complex import complex_solution, real_form, real_targets, real_weights
+from fastlsq._linalg.solve import solve_dense
+from fastlsq._native.dense.rank_rules import (
     STIFF_WEIGHTS,
     column_noises,
     null_of_constant,
     sparse_precisions,
 )
-from fastlsq._errors import BadValueError, check_range, to_single
-from fastlsq._faults import explain_bad_value
-from fastlsq._intake import Data, check_axes, check_rows, take, take_row_weights
-from fastlsq._numbers import Array
-from fastlsq._solution import Solution
-from fastlsq._sparse import dense
+from fastlsq._native.dense.solution import Solution
+from fastlsq._native.runtime.arrays import Array, freeze
+from fastlsq._native.runtime.errors import BadValueError, check_range, to_single
+from fastlsq._native.runtime.spec import Spec, specify
+from fastlsq._sparse import fallback
 from fastlsq._sparse.ladder import METHODS, Answer, solve_system
 from fastlsq._sparse.system import System, Unconverged
 from fastlsq._sparse.wide import solve_wide
-from fastlsq._stored import freeze
 
 _EVEN_WEIGHTS = 1e4  # a ratio below which weights cannot lower the rank
 # Beyond these conditions the sparse methods have few digits left, at full rank and below it.
@@ -32,7 +32,7 @@ _CONDITION = 1e11
 _DEFICIENT_CONDITION = 1e6
 
 
-class Rows(NamedTuple):
+class KeptRows(NamedTuple):
     """The rows that count, not yet weighted. The matrix may share the caller's memory."""
 
     matrix: Any  # canonical CSR
@@ -58,7 +58,7 @@ class Rows(NamedTuple):
         return self.matrix.astype(np.float32) if self.single else self.matrix
 
 
-def take_sparse(source: Any, name: str, complex_ok: bool = False) -> Any:
+def take_sparse(source: Any, name: str, *, complex_ok: bool = False) -> Any:
     """A valid CSR array in double precision with no duplicates."""
     if source.ndim != 2:
         raise ValueError(f"{name} must be a matrix; got shape {source.shape}")
@@ -74,8 +74,8 @@ def take_sparse(source: Any, name: str, complex_ok: bool = False) -> Any:
 
 
 def take_rows(
-    matrix: Any, single: bool, name: str, targets: Data, weights: Any, missing: str
-) -> list[Rows]:
+    matrix: Any, name: str, targets: Data, weights: Any, missing: str, *, single: bool
+) -> list[KeptRows]:
     """One set of rows, or one for each target if their gaps differ."""
     design = Data(name, [], matrix.shape)
     check_axes(targets)
@@ -102,18 +102,18 @@ def take_rows(
     if w is not None:
         usable[w == 0] = False
     if usable.all():
-        return [Rows(matrix, values, w, None, single)]
+        return [KeptRows(matrix, values, w, None, single)]
     columns: list[Any] = [slice(None)]
     if (usable != usable[:, :1]).any():
         columns = [slice(t, t + 1) for t in range(values.shape[1])]
     masks = [usable[:, chosen][:, 0] for chosen in columns]
     return [
-        Rows(matrix[kept], values[kept, chosen], None if w is None else w[kept], kept, single)
+        KeptRows(matrix[kept], values[kept, chosen], None if w is None else w[kept], kept, single)
         for kept, chosen in zip(masks, columns, strict=True)
     ]
 
 
-def weighted(rows: Rows) -> tuple[Any, Array]:
+def weighted(rows: KeptRows) -> tuple[Any, Array]:
     if rows.weights is None:
         return rows.matrix, rows.targets
     roots, matrix = np.sqrt(rows.weights), rows.matrix
@@ -128,19 +128,18 @@ def weighted(rows: Rows) -> tuple[Any, Array]:
     return scaled, b
 
 
-def _solve_weighted(
-    rows: Rows, ridge: float, method: str, workers: Any, free_first: bool
-) -> Answer:
+def _solve_weighted(rows: KeptRows, spec: Spec) -> Answer:
+    ridge, free_first = spec.ridge, int(spec.intercept)
     matrix, b = weighted(rows)
     (m, n), k = matrix.shape, b.shape[1]
     # Powers of two bring each right-hand side to about 1, so that no square leaves the range.
     units = np.ldexp(1.0, np.frexp(np.abs(b).max(axis=0, initial=0).astype(float))[1] - 1)
     right = np.divide(b, units, order="C")
     if ridge:
-        penalty = math.sqrt(ridge) * sparse.eye_array(n - free_first, n, k=int(free_first))
+        penalty = math.sqrt(ridge) * sparse.eye_array(n - free_first, n, k=free_first)
         matrix = sparse.vstack([matrix, penalty], format="csr")
         right = np.vstack([right, np.zeros((n - free_first, k))])
-    system = System(matrix, m, rows.noises(), workers)
+    system = System(matrix, m, rows.noises(), spec.workers)
     x, null, involved = np.zeros((n, k)), np.zeros(n), np.ones(n, bool)
     for column in np.delete(np.arange(n), system.used):
         null[column] = null_of_constant(column, 0)
@@ -150,8 +149,8 @@ def _solve_weighted(
         )
     try:
         is_wide = system.shape[0] < system.n
-        answer = solve_wide(system, right, method, free_first) if is_wide else None
-        answer = answer or solve_system(system, right, method, free_first)
+        answer = solve_wide(system, right, spec) if is_wide else None
+        answer = answer or solve_system(system, right, spec)
     except BadValueError:
         raise Unconverged("it overflows on the way") from None
     null[system.used], involved[system.used] = answer.null, answer.involved
@@ -162,66 +161,62 @@ def _solve_weighted(
     return answer._replace(x=x, rss=rss, cond=cond, null=null, involved=involved)
 
 
-def solve_rows(
-    rows: Rows, ridge: float, method: str, workers: int | None, free_first: bool = False
-) -> Answer:
-    """For real rows. With `free_first`, column 0 is an intercept's: not penalised or shortened."""
+def solve_rows(rows: KeptRows, spec: Spec) -> Answer:
+    """For real rows. An intercept is column 0, and is neither penalised nor shortened."""
     w = rows.weights
     spread = 1 if w is None or not len(w) else float(w.max()) / float(w.min())
     uneven = Unconverged("the weights are so uneven that it loses the light rows")
-    if spread > STIFF_WEIGHTS and method == "auto" and dense.fits_whole(rows.matrix):
+    if spread > STIFF_WEIGHTS and spec.method == "auto" and fallback.fits_whole(rows.matrix):
         raise uneven
-    answer = _solve_weighted(rows, ridge, method, workers, free_first)
+    answer = _solve_weighted(rows, spec)
     limit = _DEFICIENT_CONDITION if answer.cond == math.inf else _CONDITION
-    if answer.scaled_cond > limit and method == "auto" and dense.has_fallback(rows.matrix):
+    if answer.scaled_cond > limit and spec.method == "auto" and fallback.has_fallback(rows.matrix):
         raise Unconverged("the dense solver is more accurate")
     if spread > _EVEN_WEIGHTS and answer.rank < min(rows.matrix.shape):
         unweighted = rows._replace(weights=None, targets=rows.targets[:, :1])
-        if solve_rows(unweighted, 0, "auto", workers).rank > answer.rank:
+        if solve_rows(unweighted, specify(workers=spec.workers)).rank > answer.rank:
             raise uneven
     return answer
 
 
-def _solution(rows: Rows, ridge: float, method: str, workers: int | None) -> Solution | None:
+def _solution(rows: KeptRows, spec: Spec) -> Solution | None:
     """None asks for the whole matrix in dense form."""
     is_complex = rows.matrix.dtype.kind == "c" or rows.targets.dtype.kind == "c"
     real = rows
     if is_complex:
-        real = Rows(
+        real = KeptRows(
             real_form(rows.matrix), real_targets(rows.targets), real_weights(rows.weights), None,
             rows.single,
         )  # fmt: skip
     try:
-        solution = Solution(*solve_rows(real, ridge, method, workers)[:5])
+        solution = Solution(*solve_rows(real, spec)[:5])
     except Unconverged as error:
-        if method != "auto" or not dense.has_fallback(rows.matrix):
-            raise dense.refusal(method, error) from None
-        if dense.fits_whole(rows.matrix):
+        if spec.method != "auto" or not fallback.has_fallback(rows.matrix):
+            raise fallback.refusal(spec.method, error) from None
+        if fallback.fits_whole(rows.matrix):
             return None
-        accumulator = dense.accumulate(real.as_given(), real.targets, real.weights, False)
-        solution = accumulator._lstsq(ridge, method, None)
+        accumulator = fallback.accumulate(real.as_given(), real.targets, real.weights)
+        solution = accumulator._lstsq(spec)
     return complex_solution(solution) if is_complex else solution
 
 
-def lstsq_sparse(
-    A: Any, b: Any, weights: Any, ridge: float, method: str, rcond: Any, missing: str, workers: Any
-) -> Solution | None:
-    """None if the dense solver is the one for this problem."""
-    check_options(missing, workers, ridge)
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {METHODS} for a sparse matrix; got {method!r}")
-    if rcond is not None:
+def lstsq_sparse(A: Any, b: Any, weights: Any, spec: Spec) -> Solution:
+    if spec.method not in METHODS:
+        raise ValueError(
+            f"method must be one of {METHODS} for a sparse matrix; got {spec.method!r}"
+        )
+    if spec.rcond is not None:
         raise ValueError("rcond needs an SVD, so it cannot be used with a sparse matrix")
-    matrix, single = take_sparse(A, "A", True), A.dtype.char in "fF"
-    if method == "auto" and dense.is_small(matrix):
-        return None
+    matrix, single = take_sparse(A, "A", complex_ok=True), A.dtype.char in "fF"
+    if spec.method == "auto" and fallback.is_small(matrix):
+        return solve_dense(fallback.whole(A), b, weights, spec)
     targets = take(b, "b", complex_ok=True)
-    sets = take_rows(matrix, single, "A", targets, weights, missing)
+    sets = take_rows(matrix, "A", targets, weights, spec.missing, single=single)
     parts = []
     for rows in sets:
-        part = _solution(rows, ridge, method, workers)
+        part = _solution(rows, spec)
         if part is None:
-            return None
+            return solve_dense(fallback.whole(A), b, weights, spec)
         is_empty = len(sets) > 1 and not rows.matrix.shape[0]
         parts.append(replace(part, x=part.x * np.nan) if is_empty else part)
     x, rss = np.hstack([part.x for part in parts]), np.concatenate([part.rss for part in parts])

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastlsq._entry.rounding import rank_tolerance
-from fastlsq._entry.sparse import Rows, unit_columns
-from fastlsq._numbers import Array
+from fastlsq._native.dense.rank_rules import rank_tolerance
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.sparse.sparse_bindings import CsrProducts, unit_columns
 
 EPSILON = float(np.finfo(float).eps)
 _MOST_ROUNDS = 30
@@ -63,7 +63,7 @@ class System:
             renumbered = np.maximum(np.cumsum(column_lengths > 0) - 1, 0)
             columns = renumbered.astype(columns.dtype)[columns]
         self.parts = starts, columns, values
-        self.rows = Rows(*self.parts, self.n, counted, workers)
+        self.rows = CsrProducts(*self.parts, self.n, counted, workers)
         # Rayleigh quotients of the Gram matrix, from the corrections that are made anyway.
         self.largest = self.smallest = 1.0
         self._random = np.random.default_rng(0)

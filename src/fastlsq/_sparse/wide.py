@@ -6,7 +6,8 @@ are dependent, the part of b that they cannot reach is taken out first.
 
 import numpy as np
 
-from fastlsq._numbers import Array
+from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.spec import Spec
 from fastlsq._sparse.ladder import (
     MOST_PROBES,
     Answer,
@@ -36,7 +37,7 @@ def _shortest(dual: System, inverse: Inverse, right: Array) -> Array:
     return v
 
 
-def solve_wide(system: System, b: Array, method: str, free_first: bool) -> Answer | None:
+def solve_wide(system: System, b: Array, spec: Spec) -> Answer | None:
     """None if the columns' units are too uneven for this route, or too many rows are dependent."""
     dual, units = transposed(system), system.lengths[:, None] / system.lengths.max()
 
@@ -58,8 +59,8 @@ def solve_wide(system: System, b: Array, method: str, free_first: bool) -> Answe
             return x - _shortest(dual, inverse, dual.matrix.T @ x)
 
         x = _shortest(dual, inverse, reachable / dual.lengths[:, None]) * units
-        if free_first:
-            x = shortener(system, null_part, free_first)(x)
+        if spec.intercept:
+            x = shortener(system, null_part, spec)(x)
         found = null_part(system.random_vectors(1) / units) * units
         system.largest, system.smallest = dual.largest, dual.smallest
         if (lengths(system.matrix[dual.used] @ x - reachable) > 1e-6 * lengths(b)).any():
@@ -67,6 +68,6 @@ def solve_wide(system: System, b: Array, method: str, free_first: bool) -> Answe
         return answer(system, x, system.gradient(x, b)[1], rank, inverse.method, found)
 
     try:
-        return first_that_works(dual, method, solve)
+        return first_that_works(dual, spec.method, solve)
     except Unconverged:
         return None

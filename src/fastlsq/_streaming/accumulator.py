@@ -3,47 +3,36 @@
 import itertools
 import math
 import threading
-from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._entry import dense
-from fastlsq._entry.call import check_options, ready
-from fastlsq._errors import BadValueError
-from fastlsq._faults import explain_bad_value
-from fastlsq._frames import select_columns
-from fastlsq._intake import Data, Missing, check_axes, is_named_row, take, take_row_weights
-from fastlsq._regression.estimate import (
-    Arrays,
-    Model,
-    conclude,
-    describe,
-    warn_if_deficient,
-    with_constant,
-)
+from fastlsq._data.design import Design, Labels
+from fastlsq._data.frames import select_columns
+from fastlsq._data.intake import Missing, is_named_row
+from fastlsq._data.numbers import as_array
+from fastlsq._linalg.triangle import Triangle
+from fastlsq._native.dense.solution import Solution
+from fastlsq._native.many.estimates import Estimates
+from fastlsq._native.runtime.errors import BadValueError
+from fastlsq._native.runtime.gate import admits_regression
+from fastlsq._native.runtime.spec import Spec, specify
+from fastlsq._regression.constant import with_constant
 from fastlsq._regression.fit import Fit
-from fastlsq._regression.origins import about_origins
-from fastlsq._solution import Solution
-from fastlsq._stored import check_format
-from fastlsq._streaming.summary import Summary, merge, summarise
+from fastlsq._regression.fitting import conclude, warn_if_deficient
 
-_FORMAT = 2
-# Summaries merge a level at a time, like the digits of a counter. So rounding error and memory grow
+# Triangles merge a level at a time, like the digits of a counter. So rounding error and memory grow
 # only with the logarithm of the number of chunks. A level is full at either of these.
-_MOST_SUMMARIES = 32
+_MOST_TRIANGLES = 32
 _MOST_VALUES = 1 << 14
 
 
-class _Columns(NamedTuple):
+class Columns(NamedTuple):
     """What the first chunk fixes."""
 
     predictors: int
     target_shape: tuple[int, ...]
-    labels: tuple[Hashable, ...] | None
-    targets: tuple[Hashable, ...] | None
-    library: str | None
+    labels: Labels = Labels()
 
 
 class Accumulator:
@@ -64,11 +53,11 @@ class Accumulator:
     array([0.6, 0.6])
     """
 
-    def __init__(self, intercept: bool = True) -> None:
-        self._intercept = describe(intercept, -1, 0.0, None, "raise", None)["intercept"]
+    def __init__(self, intercept: bool = True) -> None:  # noqa: FBT001, FBT002
+        self._intercept = specify(intercept=intercept).intercept
         self._lock = threading.Lock()
         # Replaced whole and never changed, so a failed or interrupted update leaves no mark.
-        self._state: tuple[_Columns | None, tuple[tuple[Summary, ...], ...]] = None, ()
+        self._state: tuple[Columns | None, tuple[tuple[Triangle, ...], ...]] = None, ()
 
     @property
     def intercept(self) -> bool:
@@ -78,7 +67,7 @@ class Accumulator:
     @property
     def nobs(self) -> int:
         """The rows so far that have a positive weight."""
-        return sum(summary.kept for level in self._state[1] for summary in level)
+        return sum(triangle.kept for level in self._state[1] for triangle in level)
 
     def update(
         self,
@@ -103,32 +92,34 @@ class Accumulator:
         workers : int, optional
             As in `lstsq`.
         """
-        if ready(X, y, weights, missing) and len(y):
+        spec = specify(intercept=True, missing=missing, workers=workers, weights=weights)
+        if admits_regression(X, y, weights, spec):
             try:
-                summary = summarise(X, y, weights, missing, workers)
+                triangle = Triangle.of(X, y, weights, spec)
             except BadValueError:
                 pass  # the general path names it
             else:
-                self._append(_Columns(X.size // len(y), (), None, None, None), summary)
+                self._append(Columns(triangle.predictors, ()), triangle)
                 return
-        design, targets, row_weights = _take_chunk(X, y, weights, self._state[0])
-        if missing == "drop" and targets.ndim == 2:
-            finite = np.isfinite(targets.array())
+        design = _take_chunk(X, y, weights, self._state[0])
+        if missing == "drop" and design.y.ndim == 2:
+            finite = np.isfinite(design.y.array())
             if (finite.any(axis=1) != finite.all(axis=1)).any():
                 raise ValueError("the columns of y have gaps in different rows, which one pass "
                                  "cannot drop separately; fit them one at a time")  # fmt: skip
-        w = None if row_weights is None else row_weights.array()
-        design, targets, origins = about_origins(design, targets)
+        design = design.about_origins()
         try:
-            summary = summarise(design.values, targets.values, w, missing, workers)
+            triangle = Triangle.of(design.X.values, design.y.values, design.row_weights, spec)
         except BadValueError:
-            raise explain_bad_value(design, targets, row_weights, missing=missing) from None
-        if origins:
-            sides = zip(origins, (design, targets), strict=True)
+            raise design.bad_value(missing) from None
+        if design.origins is not None:
+            sides = zip(design.origins, design[:2], strict=True)
             each = [np.zeros(data.shape[1:]) if at is None else at for at, data in sides]
-            summary = summary.moved(np.concatenate(each, axis=None))
-        if design.shape[0]:
-            self._append(_columns_of(design, targets), summary)
+            triangle = triangle.moved(np.concatenate(each, axis=None))
+        if design.rows:
+            self._append(
+                Columns(triangle.predictors, design.y.shape[1:], design.labels()), triangle
+            )
 
     def merge(self, other: "Accumulator") -> None:
         """Add the rows of another accumulator, which is not changed."""
@@ -140,38 +131,38 @@ class Accumulator:
         if columns is not None:
             self._add(columns, levels)
 
-    def _append(self, columns: _Columns, summary: Summary) -> None:
+    def _append(self, columns: Columns, triangle: Triangle) -> None:
         with self._lock:  # most chunks only join the first level
             known, levels = self._state
-            if columns == known and levels and summary.kept:
-                first = (*levels[0], summary)
+            if columns == known and levels and triangle.kept:
+                first = (*levels[0], triangle)
                 if not _is_full(first, columns.predictors):
                     self._state = known, (first, *levels[1:])
                     return
-        self._add(columns, ((summary,),) if summary.kept else ())
+        self._add(columns, ((triangle,),) if triangle.kept else ())
 
-    def _add(self, columns: _Columns, added: tuple[tuple[Summary, ...], ...]) -> None:
+    def _add(self, columns: Columns, added: tuple[tuple[Triangle, ...], ...]) -> None:
         with self._lock:
             known, present = self._state
             if known is not None and columns != known:
                 order = _alignment(columns, known)
                 added = tuple(tuple(s.reordered(order) for s in level) for level in added)
                 columns = known
-            levels: list[tuple[Summary, ...]] = []
-            carried: tuple[Summary, ...] = ()
+            levels: list[tuple[Triangle, ...]] = []
+            carried: tuple[Triangle, ...] = ()
             for old, new in itertools.zip_longest(present, added, fillvalue=()):
                 level = old + new + carried
                 full = _is_full(level, columns.predictors)
-                carried = (merge(list(level), columns.predictors),) if full else ()
+                carried = (Triangle.merged(list(level)),) if full else ()
                 levels.append(() if carried else level)
             self._state = columns, (*levels, carried) if carried else tuple(levels)
 
-    def _total(self) -> tuple[_Columns, Summary]:
+    def _total(self) -> tuple[Columns, Triangle]:
         columns, levels = self._state
-        summaries = [summary for level in levels for summary in level]
-        if columns is None or not summaries:
+        triangles = [triangle for level in levels for triangle in level]
+        if columns is None or not triangles:
             raise ValueError("there are no rows to fit, once gaps and zero weights are left out")
-        return columns, merge(summaries, columns.predictors)
+        return columns, Triangle.merged(triangles)
 
     def fit(self, ridge: float = 0.0) -> Fit:
         """The regression on all rows so far, with the classical covariance. More may follow.
@@ -185,106 +176,45 @@ class Accumulator:
         -------
         Fit
         """
-        model = describe(self.intercept, -1, ridge, "classical", "raise", None)
-        return warn_if_deficient(self._fit(model))
+        return warn_if_deficient(
+            self._fit(specify(intercept=self.intercept, ridge=ridge, cov="classical"))
+        )
 
-    def _fit(self, model: Model) -> Fit:
-        check_options(model["missing"], None, model["ridge"])
+    def _estimate(self, spec: Spec) -> tuple[Estimates, Spec, Labels]:
         columns, total = self._total()
+        estimates = total.regress(spec, columns.target_shape)
+        if not spec.intercept:
+            estimates = with_constant(
+                estimates, spec, lambda other: total.regress(other, columns.target_shape)
+            )
+        if not (spec.is_weighted or total.lightest == total.heaviest == 1):
+            spec = spec.replace(weights=True)
+        return estimates, spec, columns.labels
 
-        def solve(model: Model) -> Arrays:
-            options = model["intercept"], model["ridge"], model["cov"]
-            return total.regress(*options, not columns.target_shape)
+    def _fit(self, spec: Spec) -> Fit:
+        return conclude(*self._estimate(spec))
 
-        arrays = solve(model) if self.intercept else with_constant(solve(model), model, solve)
-        model |= {"labels": columns.labels, "targets": columns.targets, "library": columns.library}
-        model["weighted"] |= not total.lightest == total.heaviest == 1
-        return conclude(arrays, model)
-
-    def _lstsq(self, ridge: float, method: str, rcond: float | None) -> Solution:
-        """Without the intercept, and in float64."""
+    def _lstsq(self, spec: Spec) -> Solution:
         columns, total = self._total()
-        rows = total.padded(columns.predictors).in_given_units()
-        A, b = np.split(rows, [columns.predictors], axis=1)
-        solution = dense.lstsq(
-            A, b.reshape(-1, *columns.target_shape), None, ridge, method, rcond, "raise", None,
-            not columns.target_shape, False, total.precisions,
-            rcond is None and total.hides_full_rank(False),
-        )  # fmt: skip
-        return replace(solution, method="svd" if solution.method == "svd" else "qr")
+        return total.lstsq(spec, columns.target_shape)
 
     def __repr__(self) -> str:
         return f"Accumulator(intercept={self.intercept}, nobs={self.nobs})"
 
-    def __getstate__(self) -> tuple[int, dict[str, Any]]:
-        columns, levels = self._state
-        return _FORMAT, {
-            "intercept": self.intercept,
-            "columns": None if columns is None else columns._asdict(),
-            "levels": [[_stored(summary) for summary in level] for level in levels],
-        }
 
-    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
-        check_format(self, state[0], _FORMAT)
-        stored = _from_format_1(state[1]) if state[0] == 1 else state[1]
-        Accumulator.__init__(self, stored["intercept"])
-        columns = None if stored["columns"] is None else _Columns(**stored["columns"])
-        self._state = (
-            columns,
-            tuple(tuple(map(_opened, level)) for level in stored["levels"]),
-        )
-
-
-def _stored(summary: Summary) -> dict[str, Any]:
-    return summary._asdict() | {"even": summary.even and _stored(summary.even)}
-
-
-def _opened(fields: dict[str, Any]) -> Summary:
-    return Summary(**fields)._replace(even=fields["even"] and _opened(fields["even"]))
-
-
-def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """It had one precision for all predictors, and of the weights only their product."""
-    if stored["columns"] is None:
-        return stored
-    columns = dict(stored["columns"])
-    precisions = np.full(
-        columns["predictors"], np.finfo("f" if columns.pop("single") else "d").eps, float
-    )
-
-    def completed(fields: dict[str, Any]) -> dict[str, Any]:
-        typical = math.exp(fields["log_weights"] / fields["kept"])
-        return fields | {
-            "precisions": precisions,
-            "lightest": typical,
-            "heaviest": typical,
-            "even": None,
-        }
-
-    levels = [list(map(completed, level)) for level in stored["levels"]]
-    return stored | {"columns": columns, "levels": levels}
-
-
-def _take_chunk(
-    X: Any, y: Any, weights: Any, known: _Columns | None
-) -> tuple[Data, Data, Data | None]:
-    if np.isscalar(y) and is_named_row(X, (known.labels if known else None) or ()):
+def _take_chunk(X: Any, y: Any, weights: Any, known: Columns | None) -> Design:
+    labels = Labels() if known is None else known.labels
+    if np.isscalar(y) and is_named_row(X, labels.columns or ()):
         X, y = X.to_frame().T, [y]
         weights = None if weights is None else np.reshape(weights, -1)
-    if known is not None:
-        X = select_columns(X, "X", known.labels)
-        y = select_columns(y, "y", known.targets if known.target_shape else None)
-    design, targets = take(X, "X", times=True), take(y, "y")
-    if targets.ndim == 0 and design.ndim < 2:
-        design, targets = take(design.array().reshape(1, -1), "X"), take([targets.values], "y")
-        weights = None if weights is None else np.reshape(weights, -1)
-    check_axes(design, targets)
-    return design, targets, take_row_weights(weights, design, targets)
-
-
-def _columns_of(design: Data, targets: Data) -> _Columns:
-    predictors, library = math.prod(design.shape[1:]), design.library or targets.library
-    return _Columns(predictors, targets.shape[1:], design.labels, targets.labels, library)
+    X = select_columns(X, "X", labels.columns)
+    y = select_columns(y, "y", labels.targets if known is not None and known.target_shape else None)
+    if np.isscalar(y) or getattr(y, "shape", None) == () or y is None:  # one row
+        given = as_array(X, "X")
+        if given.ndim < 2:
+            X, y = given.reshape(1, -1), [y]
+            weights = None if weights is None else np.reshape(weights, -1)
+    return Design.of_table(X, y, weights)
 
 
 def _order(labels: Any, known: Any, count: int) -> list[int]:
@@ -295,16 +225,16 @@ def _order(labels: Any, known: Any, count: int) -> list[int]:
     return [labels.index(label) for label in known]
 
 
-def _is_full(level: tuple[Summary, ...], predictors: int) -> bool:
+def _is_full(level: tuple[Triangle, ...], predictors: int) -> bool:
     """A merge shrinks nothing until there are more rows than one triangle has."""
     count = len(level)
-    if count < 2 or count >= _MOST_SUMMARIES:
+    if count < 2 or count >= _MOST_TRIANGLES:
         return count > 1
     rows = level[-1].rows
     return count * rows.size >= _MOST_VALUES and count * len(rows) >= 2 * (predictors + 2)
 
 
-def _alignment(columns: _Columns, known: _Columns) -> list[int]:
+def _alignment(columns: Columns, known: Columns) -> list[int]:
     """Where each known column of X and y is among `columns`."""
     if columns[:2] != known[:2]:
         raise ValueError(
@@ -312,5 +242,5 @@ def _alignment(columns: _Columns, known: _Columns) -> list[int]:
             f"but so far they had {known.predictors} and {known.target_shape}"
         )
     p, k = known.predictors, math.prod(known.target_shape)
-    order = _order(columns.labels, known.labels, p)
-    return order + [p + t for t in _order(columns.targets, known.targets, k)]
+    order = _order(columns.labels.columns, known.labels.columns, p)
+    return order + [p + t for t in _order(columns.labels.targets, known.labels.targets, k)]

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._complex import complex_solution, real_form, real_targets, real_weights
-from fastlsq._errors import to_single
-from fastlsq._faults import explain_bad_value
-from fastlsq._intake import take
+from fastlsq._data.faults import explain_bad_value
+from fastlsq._data.intake import take
+from fastlsq._linalg.complex import complex_solution, real_form, real_targets, real_weights
+from fastlsq._native.dense.solution import Solution
+from fastlsq._native.runtime.arrays import freeze
+from fastlsq._native.runtime.errors import to_single
+from fastlsq._native.runtime.spec import Spec
 from fastlsq._regression.fit import Fit
-from fastlsq._solution import Solution
-from fastlsq._stored import freeze
+from fastlsq._regression.fitting import Given
 from fastlsq._streaming.accumulator import Accumulator
 from fastlsq._streaming.pairing import paired_pieces
 
@@ -20,9 +22,7 @@ _FAN_IN = 8
 
 
 class _Options(NamedTuple):
-    intercept: bool
-    missing: Any
-    workers: int  # 1 by default, since Dask's threads already fill the cores
+    spec: Spec
     is_complex: bool = False
 
 
@@ -75,11 +75,12 @@ def _real_problem(given: tuple[Any, ...], missing: str) -> tuple[Any, ...]:
 def _leaf(number: int, options: _Options, *given: Any) -> Accumulator:
     if len({len(piece) for piece in given}) > 1:
         raise _UnevenPieces
-    accumulator = Accumulator(options.intercept)
+    accumulator = Accumulator(options.spec.intercept)
     try:
         if options.is_complex:
-            given = _real_problem(given, options.missing)
-        accumulator.update(*given, missing=options.missing, workers=options.workers)
+            given = _real_problem(given, options.spec.missing)
+        workers = options.spec.workers or 1  # Dask's threads already fill the cores
+        accumulator.update(*given, missing=options.spec.missing, workers=workers)
     except ValueError as error:
         raise ValueError(f"in chunk {number}: {error}") from None
     return accumulator
@@ -129,33 +130,26 @@ def _accumulate(named: dict[str, Any], options: _Options) -> Accumulator:
     return _reduce([_recut(*each, wanted) for each in zip(pieces, lengths, strict=True)], options)
 
 
-def regress_dask(
-    X: Any, y: Any, weights: Any, sigma: Any, clusters: Any, model: dict[str, Any]
-) -> Fit:
-    if sigma is not None or clusters is not None or model["cov"] not in (None, "classical"):
+def regress_dask(given: Given, spec: Spec) -> Fit:
+    if spec.has_sigma or spec.is_robust:
         raise ValueError(
             "sigma and robust covariances need more than one pass, so they cannot be used with "
             "Dask input; use cov='classical', or compute the data first"
         )
-    named = {"X": X, "y": y, "weights": weights}
-    options = _Options(model["intercept"], model["missing"], model["workers"] or 1)
-    return _accumulate(named, options)._fit(model)
+    named = {"X": given.X, "y": given.y, "weights": given.weights}
+    return _accumulate(named, _Options(spec))._fit(spec)
 
 
-def lstsq_dask(
-    A: Any, b: Any, weights: Any, ridge: float, method: str, rcond: Any, missing: str, workers: Any
-) -> Solution:
-    if method not in ("auto", "qr", "svd"):
+def lstsq_dask(A: Any, b: Any, weights: Any, spec: Spec) -> Solution:
+    if spec.method not in ("auto", "qr", "svd"):
         raise ValueError(
             f"with Dask input, which is read once, method must be 'auto', 'qr' or 'svd'; "
-            f"got {method!r}"
+            f"got {spec.method!r}"
         )
     dtypes = [_dtype(side) for side in (A, b)]
     is_complex = any(dtype.kind == "c" for dtype in dtypes)
-    options = _Options(False, missing, workers or 1, is_complex)
-    solution = _accumulate({"A": A, "b": b, "weights": weights}, options)._lstsq(
-        ridge, method, rcond
-    )
+    named = {"A": A, "b": b, "weights": weights}
+    solution = _accumulate(named, _Options(spec, is_complex))._lstsq(spec)
     if all(dtype.char in "fF" for dtype in dtypes):
         solution = replace(solution, x=freeze(to_single(solution.x)))
     return complex_solution(solution) if is_complex else solution

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fastlsq._frames import as_frame
-from fastlsq._intake import is_sparse
-from fastlsq._numbers import as_array
+from fastlsq._data.frames import as_frame
+from fastlsq._data.intake import is_sparse
+from fastlsq._data.numbers import as_array
 
 
 def _is_array(collection: Any) -> bool:

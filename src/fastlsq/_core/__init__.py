@@ -1,1 +1,0 @@
-"""Drivers that run without the GIL: passes over a table, and solves on its triangle."""

@@ -1,5 +1,0 @@
-from fastlsq._core.solver cimport Solver
-from fastlsq._core.status cimport Status
-
-cdef Py_ssize_t sketch_rows(Py_ssize_t rows, Py_ssize_t n) noexcept nogil
-cdef Status solve_or_sketch(Solver* solver) noexcept nogil

@@ -1,8 +1,0 @@
-from fastlsq._core.lapack cimport Matrix
-from fastlsq._core.solver cimport Solver
-from fastlsq._core.status cimport Status
-
-cdef Status load_wide(Solver* solver, Matrix* rows) noexcept nogil
-cdef Status sort_rows(Solver* solver, Matrix rows) noexcept nogil
-cdef Status solve_by_row_gram(Solver* solver, Matrix rows) noexcept nogil
-cdef Status solve_wide_ridge(Solver* solver, Matrix rows) noexcept nogil

@@ -1,6 +1,0 @@
-from fastlsq._numbers import Array
-
-def sandwich_root(meat: Array, root: Array) -> Array: ...
-def spread(
-    arrays: dict[str, Array], root: Array, intercept: bool, classical: bool, whole: bool
-) -> Array: ...

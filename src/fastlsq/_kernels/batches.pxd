@@ -1,4 +1,0 @@
-from fastlsq._kernels.sites cimport Smoothing
-
-cdef void smooth_queries(const Smoothing* smoothing, Py_ssize_t first, Py_ssize_t last,
-                         char* doubtful, double* workspace) noexcept nogil

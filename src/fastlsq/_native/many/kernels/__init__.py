@@ -1,0 +1,1 @@
+"""A problem in each lane: `stacks` and `windows` reduce them, `lanes` solves and writes them."""

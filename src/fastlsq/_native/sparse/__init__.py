@@ -1,0 +1,1 @@
+"""Passes over a sparse matrix, for the methods of `fastlsq._sparse`."""
