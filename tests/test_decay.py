@@ -33,7 +33,8 @@ def by_definition(rows, halflife, cov, intercept):
         )
     elif cov == "cluster":
         members = np.unique(CLUSTERS[rows])[:, None] == CLUSTERS[rows]
-        clusters = decay.sum() ** 2 / np.sum((members @ decay) ** 2)
+        latest = (members * decay).max(axis=1)
+        clusters = latest.sum() ** 2 / (latest @ latest)
         scores, factor = members @ scores, clusters / (clusters - 1) * (count - 1) / dof
         dof = clusters - 1
     else:
@@ -60,8 +61,9 @@ def test_covariance(cov, window, halflife, intercept):
         assert one.fvalue == pytest.approx(wald / 2, rel=1e-7)
 
 
-def test_a_very_long_halflife_is_no_decay():
-    options = {"weights": WEIGHTS, "cov": "classical"}
+@pytest.mark.parametrize("cov", ["classical", "hc1", "cluster"])
+def test_a_very_long_halflife_is_no_decay(cov):
+    options = {"weights": WEIGHTS, "cov": cov, "clusters": CLUSTERS if cov == "cluster" else None}
     decayed = fl.regress_rolling(X, Y, 50, halflife=1e12, **options)
     plain = fl.regress_rolling(X, Y, 50, **options)
     for name in "stderr", "dof", "adj_r2", "fvalue", "f_pvalue", "loglik", "bic":

@@ -1,6 +1,7 @@
 """Data as users hold it gives the clean array's answer, and bad input names its cause."""
 
 import datetime
+import decimal
 from decimal import Decimal
 
 import numpy as np
@@ -208,6 +209,11 @@ NANOSECONDS = 1_700_000_000_000_000_000 + 100 * np.arange(10)
         (lambda t: t.tolist(), 1),
         (lambda t: t.astype("u8"), 1),
         (lambda t: t.astype(object), 1),
+        (lambda t: list(map(decimal.Decimal, t.tolist())), 1),
+        (lambda t: [*t[:-1].tolist(), np.nan], 1),
+        (lambda t: pl.Series(t).cast(pl.Int128), 1),
+        (lambda t: pl.Series(t).cast(pl.Decimal(20, 0)), 1),
+        (lambda t: pa.chunked_array([t]).cast(pa.decimal128(20, 0)), 1),
         (lambda t: pd.Series([*t[:-1], None], dtype="Int64"), 1),
         (lambda t: pl.Series([*t[:-1].tolist(), None]), 1),
         (lambda t: pa.chunked_array([[*t[:-1].tolist(), None]]), 1),

@@ -120,3 +120,29 @@ def test_a_window_does_not_pay_for_the_clusters_of_others():
         for c in (codes, np.arange(3000) // 2)
     )
     assert_allclose(spread.stderr, close.stderr)
+
+
+TICKS = np.array([2, 2, 1, 1])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pl.DataFrame({"t": TICKS.astype("M8[ns]"), "s": "a"}).to_struct(),
+        pl.Series(TICKS).cast(pl.Time),
+        pl.Series(TICKS).cast(pl.Datetime("ns", "Asia/Tokyo")),
+        pa.array(TICKS).view(pa.time64("ns")),
+    ],
+)
+def test_nanoseconds_stay_apart(keys):
+    fit = fl.regress_groups(X[:4], Y[:4], keys)
+    assert_allclose(fit.predict([1] * 4, groups=keys), [-1, -1, 1, 1])
+    assert len(fit.to_frame("polars")) == 2
+
+
+@pytest.mark.parametrize("convert", [pd.Series, pl.from_pandas, pa.array])
+def test_keys_keep_their_time_zone(convert):
+    days = pd.Series(pd.to_datetime(TICKS, unit="D")).dt.tz_localize("Asia/Tokyo")
+    fit = fl.regress_groups(X[:4], Y[:4], convert(days))
+    assert [day.isoformat() for day in fit.groups] == [days[i].isoformat() for i in (2, 0)]
+    assert_allclose(fit.predict([1] * 4, groups=days), [-1, -1, 1, 1])

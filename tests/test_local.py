@@ -276,3 +276,28 @@ def test_nanoseconds(dtype, unit):
         for each in fit, pickle.loads(pickle.dumps(fit)):
             assert_allclose(each.predict(t + np.ones(1, "u1") * 50), 2.5 + np.arange(20))
             assert_allclose(each.derivative(t) * unit, 0.01)
+
+
+@pytest.mark.parametrize("bandwidth", [0.1, 0.3, 0.5])
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+def test_intervals_where_the_weights_span_many_digits(bandwidth, degree, jitter):
+    """A value is linear in y, so smoothing the identity gives the smoother matrix."""
+    x = np.repeat(12.5 / 2.0 ** np.arange(4), 40) + jitter * np.sin(np.arange(160))
+    at, options = np.linspace(2, 14, 301), {"bandwidth": bandwidth, "degree": degree}
+    lengths = np.linalg.norm(fl.local_regression(x, np.eye(160), **options).predict(at), axis=1)
+    widths = np.diff(fl.local_regression(x, Y[:160], **options).interval(at))[:, 0]
+    assert_allclose(widths / lengths, np.median(widths / lengths), rtol=1e-6)
+
+
+def test_the_default_bandwidth_leaves_freedom_to_measure_the_noise():
+    x = np.arange(15.0)
+    assert np.diff(fl.local_regression(x, x**2 / 10).interval(7)) < 1
+
+
+def test_the_smallest_rows_do_not_choose_the_bandwidth():
+    """Sizes over six decades, with noise in proportion."""
+    rng = np.random.default_rng(3)
+    x = rng.lognormal(1, 3, 60)
+    y = x**0.75 * rng.lognormal(0, 0.7, 60)
+    assert np.isclose(fl.local_regression(x, y).fitted, y, rtol=1e-4).sum() <= 6

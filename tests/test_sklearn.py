@@ -64,3 +64,9 @@ def test_dependent_columns_need_no_change_to_the_warning_filters():
         model = fastlsq.sklearn.Ridge(alpha=0)
         with mock.patch("fastlsq.sklearn.validate_data", lambda _, X, y, **options: (X, y)):
             assert model.fit(np.ones((4, 2)), np.arange(4.0)).rank_ == 0
+
+
+def test_nanoseconds():
+    t, y = 1_700_000_000_000_000_000 + 10 * np.arange(100)[:, None], 2.0 * np.arange(100)
+    for model in fastlsq.sklearn.LinearRegression(), fastlsq.sklearn.LocalRegressor():
+        np.testing.assert_allclose(model.fit(t, y).predict(t), y, atol=1e-9)

@@ -16,7 +16,7 @@ from fastlsq._regression.fitting import Given
 __all__ = ["LinearRegression", "LocalRegressor", "Ridge"]
 
 # Our kernels notice values that are not finite as they read them, which saves a pass.
-_CHECKS: dict[str, Any] = {"ensure_all_finite": False, "dtype": [np.float64, np.float32]}
+_CHECKS: dict[str, Any] = {"ensure_all_finite": False, "dtype": [np.float64, np.float32, np.int64]}
 
 
 def _workers(n_jobs: int | None) -> int | None:
@@ -51,9 +51,11 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             workers=_workers(self.n_jobs),
         )
         fit = fit_any(Given(X, y, sample_weight), spec)
-        first = int(self.fit_intercept)
-        self.coef_ = fit.coef[..., first:].astype(X.dtype)
-        self.intercept_ = fit.coef[..., 0].astype(X.dtype)[()] if first else 0.0
+        first, dtype = int(self.fit_intercept), np.promote_types(X.dtype, np.float32)
+        # X @ coef_ would round integers that are as large as nanoseconds.
+        self._exact = None if fit._estimates.origin is None else fit
+        self.coef_ = fit.coef[..., first:].astype(dtype)
+        self.intercept_ = fit.coef[..., 0].astype(dtype)[()] if first else 0.0
         self.rank_ = int(np.max(fit.rank)) - first
         return self
 
@@ -61,6 +63,8 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The fitted values for X."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=_CHECKS["dtype"], reset=False)
+        if self._exact is not None:
+            return self._exact.predict(X).T.reshape(X.shape[0], *self.coef_.shape[:-1])
         return X @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:

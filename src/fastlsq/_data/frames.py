@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlsq._data.numbers import LARGEST_EXACT, categories_error, numeric
+from fastlsq._data.numbers import categories_error, may_be_rounded, numeric
 from fastlsq._native.runtime.arrays import Array
 
 _FEW_ROWS = 10_000  # copying so few costs less than asking pandas for each column
@@ -47,7 +47,7 @@ def _column(series: Any, what: str, *, times: bool) -> tuple[Array, Array]:
     """As numbers, and as it was given."""
     import narwhals as nw
 
-    dtype = series.dtype
+    dtype, original = series.dtype, series
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         raise categories_error(what)
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (
@@ -58,6 +58,8 @@ def _column(series: Any, what: str, *, times: bool) -> tuple[Array, Array]:
     values = numeric(given, what, times=times)
     if dtype in (nw.Int64, nw.UInt64) and given.dtype.kind == "f":  # its nulls made it floats
         given = series.fill_null(0).to_numpy()
+    elif dtype in (nw.Decimal, nw.Int128, nw.UInt128) and may_be_rounded(given):
+        given = np.array(original.to_list(), object)
     return values, given
 
 
@@ -128,7 +130,7 @@ def _read_plain(source: Any, name: str) -> Columns | None:
     if len(index) <= _FEW_ROWS and (len(dtypes) == 1 or np.dtype("f") not in dtypes):
         values = numeric(source.to_numpy(None if len(dtypes) == 1 else float), name, times=False)
         mixed = len(dtypes) > 1 and np.dtype("i8") in dtypes
-        if not (mixed and (np.abs(values) >= LARGEST_EXACT).any()):
+        if not (mixed and may_be_rounded(values)):
             return Columns(values, values.shape, labels, index, library)
     columns = [numeric(series.to_numpy(), name, times=False) for _, series in source.items()]
     return Columns(columns, source.shape, labels, index, library)

@@ -1,5 +1,6 @@
 """Keys of groups and clusters: number them in order, and sort the rows by them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 
 from fastlsq._data.frames import as_frame, native_kind
 from fastlsq._data.intake import Data
-from fastlsq._data.numbers import LARGEST_EXACT, is_null
+from fastlsq._data.numbers import is_null, may_be_rounded
 from fastlsq._native.many.keys import number_objects, number_words, renumber_rows, sort_rows
 from fastlsq._native.runtime.arrays import Array, freeze
 
@@ -60,17 +61,30 @@ class _Numbered(NamedTuple):
 
 
 def _number_objects(keys: list[Any]) -> _Numbered:
-    """A struct becomes a tuple, and is no key if it has a null."""
-    if any(isinstance(key, dict) for key in keys):
-        keys = [_as_tuple(key) for key in keys]
     return _Numbered(*_number_array(np.fromiter(keys, object, len(keys))))
 
 
-def _as_tuple(key: Any) -> Any:
-    if not isinstance(key, dict):
-        return key
-    parts = tuple(map(_as_tuple, key.values()))
-    return None if any(map(is_null, parts)) else parts
+def _number_fields(fields: list[_Numbered], present: Array) -> _Numbered:
+    """A struct becomes a tuple, and is no key if it has a null."""
+    columns = np.column_stack([field.codes for field in fields]).astype(np.int64)
+    columns[~present] = -1
+    codes, firsts = number_words(columns.view(np.uint64))
+    parts = []
+    for field, chosen in zip(fields, columns[firsts].T, strict=True):
+        labels = list(field.labels) if field.labels.dtype.kind in "mM" else field.labels.tolist()
+        parts.append([labels[code] if code >= 0 else None for code in chosen])
+    keys = (None if any(map(is_null, key)) else key for key in zip(*parts, strict=True))
+    return _Numbered(codes, np.fromiter(keys, object, len(firsts)))
+
+
+def _number_times(ticks: Array, objects: Callable[[Array], list[Any]]) -> _Numbered:
+    """Times with a zone, or of day. Python's hold those, unless nanoseconds tell keys apart."""
+    codes, labels = _number_array(ticks)
+    if ((labels != labels.astype(f"{labels.dtype.kind}8[us]")) & (labels == labels)).any():
+        return _Numbered(codes, labels)
+    rows = np.empty(len(labels), np.intp)
+    rows[codes] = np.arange(len(codes))
+    return _Numbered(codes, np.fromiter(objects(rows), object, len(rows)))
 
 
 def _number_pandas(keys: Any) -> _Numbered:
@@ -91,8 +105,16 @@ def _number_arrow(keys: Any) -> _Numbered:
     import pyarrow as pa
 
     keys = keys.combine_chunks() if isinstance(keys, pa.ChunkedArray) else keys
+    if pa.types.is_struct(keys.type):
+        present = keys.is_valid().to_numpy(zero_copy_only=False)
+        return _number_fields(list(map(_number_arrow, keys.flatten())), present)
     if pa.types.is_nested(keys.type):
         return _number_objects(keys.to_pylist())
+    if pa.types.is_time64(keys.type) or getattr(keys.type, "tz", None):
+        ticks = keys.view(pa.duration(keys.type.unit)) if pa.types.is_time64(keys.type) else keys
+        return _number_times(
+            ticks.to_numpy(zero_copy_only=False), lambda rows: keys.take(rows).to_pylist()
+        )
     if not pa.types.is_dictionary(keys.type):
         is_view = pa.types.is_string_view(keys.type)
         keys = (keys.cast(pa.large_string()) if is_view else keys).dictionary_encode()
@@ -123,6 +145,12 @@ def _number_series(series: Any) -> _Numbered:
         return _number_pandas(series.to_native())
     if series.implementation.is_pyarrow():
         return _number_arrow(series.to_native())
+    if series.dtype == nw.Struct:
+        fields = [series.struct.field(field.name) for field in series.dtype.fields]
+        return _number_fields(list(map(_number_series, fields)), ~series.is_null().to_numpy())
+    if series.dtype == nw.Time or getattr(series.dtype, "time_zone", None):
+        ticks = series.cast(nw.Int64).cast(nw.Duration("ns")) if series.dtype == nw.Time else series
+        return _number_times(ticks.to_numpy(), lambda rows: series[rows].to_list())
     if series.dtype.is_nested() or series.dtype in (nw.Int128, nw.UInt128, nw.Decimal, nw.Object):
         return _number_objects(series.to_list())
     if (series.dtype.is_numeric() and not series.null_count()) or series.dtype.is_temporal():
@@ -139,10 +167,7 @@ def _number_series(series: Any) -> _Numbered:
 def _number_sequence(source: Any, name: str) -> _Numbered:
     keys = np.asarray(source)
     # NumPy makes text of all of 1, "1" and NaN, and floats of large integers beside a NaN.
-    if isinstance(source, list | tuple) and (
-        keys.dtype.kind in "SU"
-        or (keys.dtype.kind == "f" and (np.abs(keys) >= LARGEST_EXACT).any())
-    ):
+    if isinstance(source, list | tuple) and (keys.dtype.kind in "SU" or may_be_rounded(keys)):
         keys = np.array(source, object)
     if keys.ndim != 1 or keys.dtype.kind == "c":
         raise ValueError(f"{name} must hold one key a row; got {keys.dtype}, {keys.shape}")

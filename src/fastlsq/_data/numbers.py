@@ -89,9 +89,20 @@ def as_array(source: Any, what: str) -> Array:
     ):
         raise categories_error(what)
     try:
-        return _stack_masked(source) if _holds_masks(source) else np.asarray(source)
+        array = _stack_masked(source) if _holds_masks(source) else np.asarray(source)
     except ValueError as error:
         raise ValueError(f"{what} must be rectangular: {error}") from None
+    if isinstance(source, list | tuple) and type(array) is np.ndarray and may_be_rounded(array):
+        return np.array(source, object)  # large integers beside floats
+    return array
+
+
+def may_be_rounded(array: Array) -> bool:
+    """Whether these floats are so large that they may once have been other integers."""
+    if array.dtype != float:
+        return False
+    sizes = np.abs(array)
+    return bool(((sizes >= LARGEST_EXACT) & (sizes < 2.0**128)).any())
 
 
 def numeric(array: Array, what: str, *, times: bool) -> Array:
@@ -127,7 +138,9 @@ def _element_remainder(value: Any, rounded: float) -> float:
     if isinstance(value, np.datetime64):
         low = remainder(np.array([value]), np.array([rounded]))
         return 0.0 if low is None else float(low[0])
-    return float(int(value) - int(rounded)) if isinstance(value, Integral) else 0.0
+    if abs(rounded) < LARGEST_EXACT or not isinstance(value, Integral | Decimal):
+        return 0.0
+    return float((value if isinstance(value, Decimal) else int(value)) - int(rounded))
 
 
 def remainder(given: Array, rounded: Array) -> Array | None:

@@ -1,9 +1,9 @@
 """Choose a bandwidth by leave-one-out cross-validation.
 
 Leaving row i out turns its residual r into r / (1 - L[i, i]), so a trial costs one fit. A row whose
-own weight decides its fit can only be extrapolated to, and that error says nothing of the rest. So
-two bandwidths are compared on the rows that both can predict, and each is charged for the rows
-that it cannot: there the fit is the row's own y, which doubles the squared error.
+own weight decides its fit can only be extrapolated to, and that error says nothing. The fit there
+is the row's own y, which doubles a squared error. So the row is charged twice the error that it had
+when it could last be predicted. The few that would cost most are far rows, and have no say.
 
 The search only compares, on a grid in proportion to each predictor's spread. So it repeats exactly,
 and its answer scales with the units of x and ignores those of y.
@@ -24,6 +24,8 @@ _MOST_STEPS = 200
 # Scores this close are equal, and the wider bandwidth wins.
 _TIE = 1e-9
 _LEAST_FREEDOM = 0.1  # 1 - L[i, i] of a row that can be predicted
+_FAR_SHARE = 0.01  # of the rows, and two more
+_MOST_LEVERAGE = 0.5  # on average; beyond it too little freedom is left to measure the noise
 
 
 class _Trial(NamedTuple):
@@ -31,42 +33,46 @@ class _Trial(NamedTuple):
     predictable: list[Array]  # for each group of series, a mask of its rows
     squares: list[list[Array]]  # and each series' squared errors
     saturation: float  # the hat values' mean per site
+    leverage: float  # and per row
 
 
-def _try(groups: list[SortedRows], rule: Rule, workers: int | None, logs: Array) -> _Trial:
-    predictable, squares, saturation = [], [], 0.0
-    for rows in groups:
+def _try(
+    groups: list[SortedRows], rule: Rule, workers: int | None, logs: Array, before: _Trial | None
+) -> _Trial:
+    predictable, squares, saturation, leverage = [], [], 0.0, 0.0
+    for g, rows in enumerate(groups):
         smoother = Smoother(rows, rule, workers)
-        errors = []
-        for y, _ in rows.series:
+        weights, errors = 1.0 if rows.weights is None else rows.weights, []
+        for s, (y, _) in enumerate(rows.series):
             curve = Curve(smoother.sites, y, rows.weights)
             values, _, leverages, _ = smoother.at_sites.fit(curve, leverages=True)
-            hat = smoother.by_row(leverages) * (1.0 if rows.weights is None else rows.weights)
-            errors.append(
-                ((y - smoother.by_row(values)) / np.maximum(1 - hat, _LEAST_FREEDOM)) ** 2
-            )
-        predictable.append(1 - hat >= _LEAST_FREEDOM)
+            freedom = 1 - smoother.by_row(leverages) * weights
+            known = freedom >= _LEAST_FREEDOM
+            left_out = (y - smoother.by_row(values)) / np.maximum(freedom, _LEAST_FREEDOM)
+            earlier = 0.0 if before is None else before.squares[g][s]
+            errors.append(np.where(known, weights * left_out**2, earlier))
+        predictable.append(known)
         squares.append(errors)
-        saturation = max(saturation, hat.sum() / len(values))
-    return _Trial(logs, predictable, squares, saturation)
+        trace = len(freedom) - freedom.sum()
+        saturation, leverage = max(saturation, trace / len(values)), max(leverage, trace / len(y))
+    return _Trial(logs, predictable, squares, saturation, leverage)
 
 
-def _is_better(
-    trial: _Trial, best: _Trial, groups: list[SortedRows], floors: list[list[float]]
-) -> bool:
-    """By the sum over the series of log(mean squared error)."""
+def _is_better(trial: _Trial, best: _Trial, floors: list[list[float]]) -> bool:
+    """By the sum over the series of log(squared error)."""
     change = 0.0
-    for g, rows in enumerate(groups):
-        shared = (trial.predictable[g] & best.predictable[g]).astype(float)
-        if not shared.any():
-            return False
-        shared *= 1.0 if rows.weights is None else rows.weights
-        shared /= shared.sum()
-        for sign, each in (1, trial), (-1, best):
-            charge = 2 - each.predictable[g].mean()
-            for squares, floor in zip(each.squares[g], floors[g], strict=True):
-                change += sign * math.log((np.einsum("i,i", squares, shared) + floor) * charge)
-    return change < -_TIE
+    for g, group_floors in enumerate(floors):
+        doubtful = np.flatnonzero(~(trial.predictable[g] & best.predictable[g]))
+        far_rows = 2 + int(_FAR_SHARE * len(trial.predictable[g]))
+        for s, floor in enumerate(group_floors):
+            costs = np.maximum(trial.squares[g][s][doubtful], best.squares[g][s][doubtful])
+            charged = doubtful[costs.argsort()[:-far_rows]]
+            for sign, each in (1, trial), (-1, best):
+                squares = each.squares[g][s].copy()
+                charges = squares[charged] * (2 - each.predictable[g][charged])
+                squares[doubtful] = 0
+                change += sign * math.log(squares.sum() + charges.sum() + floor)
+    return change < -_TIE and trial.leverage <= _MOST_LEVERAGE
 
 
 def _spreads(groups: list[SortedRows]) -> tuple[Array, Array]:
@@ -84,19 +90,26 @@ def cross_validate(groups: list[SortedRows], rule: Rule, workers: int | None) ->
     """One bandwidth for all the series: a float, or an array with one per predictor."""
     ranges, spreads = _spreads(groups)
     widest = np.log(WIDEST * ranges / spreads)
-    floors = [[(1e-11 * np.ptp(y) + 1e-100) ** 2 for y, _ in rows.series] for rows in groups]
+    floors = [
+        [
+            (1e-11 * np.ptp(y) + 1e-100) ** 2
+            * (len(y) if rows.weights is None else rows.weights.sum())
+            for y, _ in rows.series
+        ]
+        for rows in groups
+    ]
 
-    def attempt(logs: Array) -> _Trial:
-        return _try(groups, rule._replace(bandwidth=spreads * np.exp(logs)), workers, logs)
+    def attempt(logs: Array, before: _Trial | None) -> _Trial:
+        return _try(groups, rule._replace(bandwidth=spreads * np.exp(logs)), workers, logs, before)
 
     # A signal on several scales has several minima, so scan all the way down, until the fit is
     # close to interpolating the sites.
-    best = trial = attempt(widest)
+    best = trial = attempt(widest, None)
     for steps in range(1, _MOST_STEPS):
-        if trial.saturation > 0.75:
+        if trial.saturation > 0.75 or trial.leverage > _MOST_LEVERAGE:
             break
-        trial = attempt(np.minimum(widest.max() - steps * _STEP, widest))
-        if _is_better(trial, best, groups, floors):
+        trial = attempt(np.minimum(widest.max() - steps * _STEP, widest), trial)
+        if _is_better(trial, best, floors):
             best = trial
 
     for halvings in range(len(ranges) == 1, _REFINEMENTS + 1):
@@ -104,8 +117,8 @@ def cross_validate(groups: list[SortedRows], rule: Rule, workers: int | None) ->
             for _ in range(_MOST_STEPS):
                 if (best.logs + move > widest + _TIE).any():
                     break
-                trial = attempt(best.logs + move)
-                if not _is_better(trial, best, groups, floors):
+                trial = attempt(best.logs + move, best)
+                if not _is_better(trial, best, floors):
                     break
                 best = trial
     bandwidth = spreads * np.exp(best.logs)

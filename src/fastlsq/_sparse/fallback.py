@@ -13,7 +13,9 @@ SMALL = 1 << 16  # up to here the dense solver is quicker than setting up a spar
 MOST_DENSE = 1 << 25  # a problem that the sparse methods fail on is made dense up to here
 _BLOCK = 1 << 22
 MOST_TRIANGLE_COLUMNS = 4000  # beyond that, its rows are reduced to a triangle up to here
-_QUICK = 5e9  # multiply-adds
+# In multiply-adds:
+_QUICK = 5e9
+_AFFORDABLE = 5e10
 
 
 def is_small(matrix: Any) -> bool:
@@ -27,6 +29,11 @@ def fits_whole(matrix: Any) -> bool:
 def is_quick(matrix: Any) -> bool:
     """Whether the dense solver takes less time than a sparse factor with pivoting is likely to."""
     return fits_whole(matrix) and math.prod(matrix.shape) * min(matrix.shape) <= _QUICK
+
+
+def is_affordable(matrix: Any) -> bool:
+    """Whether it may replace a sparse answer that is verified, for the sake of more digits."""
+    return has_fallback(matrix) and math.prod(matrix.shape) * min(matrix.shape) <= _AFFORDABLE
 
 
 def has_fallback(matrix: Any) -> bool:

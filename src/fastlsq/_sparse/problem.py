@@ -170,7 +170,7 @@ def solve_rows(rows: KeptRows, spec: Spec) -> Answer:
         raise uneven
     answer = _solve_weighted(rows, spec)
     limit = _DEFICIENT_CONDITION if answer.cond == math.inf else _CONDITION
-    if answer.scaled_cond > limit and spec.method == "auto" and fallback.has_fallback(rows.matrix):
+    if answer.scaled_cond > limit and spec.method == "auto" and fallback.is_affordable(rows.matrix):
         raise Unconverged("the dense solver is more accurate")
     if spread > _EVEN_WEIGHTS and answer.rank < min(rows.matrix.shape):
         unweighted = rows._replace(weights=None, targets=rows.targets[:, :1])

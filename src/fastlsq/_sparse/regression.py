@@ -115,7 +115,8 @@ def _fit_rows(rows: KeptRows, spec: Spec, clusters: Array | None) -> tuple[Estim
         return estimates, None
     sizes = np.abs(matrix.data[matrix.data != 0])
     in_range = _SIZES[0] < sizes.min(initial=1) and sizes.max(initial=1) < _SIZES[1]
-    if (answer.scaled_cond > _GRAM_CONDITION or not in_range) and _has_fallback(matrix, spec):
+    loses_digits = answer.scaled_cond > _GRAM_CONDITION and fallback.is_affordable(matrix)
+    if (loses_digits or not in_range) and _has_fallback(matrix, spec):
         raise Unconverged("the matrix is too ill-conditioned for inference in sparse form")
     gram = Gram.of(matrix)
     if not spec.is_robust:

@@ -6,7 +6,7 @@ could not matter. A node whose own points are well spread enters as the few rows
 so that a window of tight clusters does not cost its number of points.
 """
 
-from libc.math cimport INFINITY, NAN, exp, fabs, log, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, hypot, log, sqrt
 from libc.string cimport memset
 
 from fastlsq._native.local.kernels.geometry cimport expand_terms, slope_at, term_degree
@@ -57,14 +57,15 @@ cdef struct Window:
     bint flat  # every site of the shell weighs the same
     double best  # of `_find_next`
     Py_ssize_t best_site
-    Matrix fit  # [R c]
-    Matrix spread  # R for the squared weights
+    # [R c], and for variances [R c T N]. The noise in c is T times independent errors: it goes
+    # through the same rotations, so heavy rows cannot drown it. N is room for new rows' noise.
+    Matrix fit
     Matrix shape  # R for equal weights, which shows the rank
 
 
 cdef Py_ssize_t hard_query_workspace(const Smoothing* smoothing) noexcept nogil:
     cdef Py_ssize_t d = smoothing.tree.dimensions, p = count_terms(d, smoothing.degree)
-    return 3 * p * p + 4 * p + 3 * d + 4
+    return 4 * p * p + 6 * p + 3 * d + 4
 
 
 cdef inline double _site_square(Window* window, Py_ssize_t site) noexcept nogil:
@@ -139,15 +140,40 @@ cdef inline double _root_weight(const Window* window, double square) noexcept no
     return sqrt(kernel_weight(window.smoothing.kernel, square, sqrt(square)))
 
 
-cdef inline void _add_row(Window* window, Matrix triangle, double factor,
-                          double value) noexcept nogil:
-    cdef Py_ssize_t a
+cdef inline void _add_row(Window* window, Matrix triangle, double factor, double value,
+                          double noise) noexcept nogil:
+    cdef Py_ssize_t a, p = window.terms
     expand_terms(window.offsets, window.dimensions, window.smoothing.degree, window.bend,
                  window.row)
-    window.row[window.terms] = value
-    for a in range(triangle.columns):
+    window.row[p] = value
+    for a in range(p + 1):
         window.row[a] *= factor
+    if triangle.columns > p + 1:
+        triangle.columns = 2 * p + 2
+        memset(window.row + p + 1, 0, p * sizeof(double))
+        window.row[2 * p + 1] = noise
     rotate_in(triangle, window.row, 1)
+
+
+cdef void _fold_noise(Window* window, Py_ssize_t count) noexcept nogil:
+    """Rotate the first columns of N into the lower triangle T, which keeps T T' + N N'."""
+    cdef Py_ssize_t column, a, i, p = window.terms
+    cdef double length, cosine, sine
+    cdef double* kept
+    cdef double* new
+    if window.smoothing.variances == NULL:
+        return
+    for column in range(count):
+        new = at(window.fit, 0, 2 * p + 1 + column)
+        for a in range(p):
+            if new[a] == 0:
+                continue
+            kept = at(window.fit, 0, p + 1 + a)
+            length = hypot(kept[a], new[a])
+            cosine, sine = kept[a] / length, new[a] / length
+            for i in range(a, p):
+                kept[i], new[i] = cosine * kept[i] + sine * new[i], cosine * new[i] - sine * kept[i]
+            new[a] = 0
 
 
 cdef void _add_site(Window* window, Py_ssize_t site) noexcept nogil:
@@ -157,44 +183,54 @@ cdef void _add_site(Window* window, Py_ssize_t site) noexcept nogil:
         return
     cdef double kernel = _root_weight(window, square), root = kernel * sqrt(series.weights[site])
     if root > 0:
-        _add_row(window, window.fit, root, series.values[site] - window.level)
-        if window.smoothing.variances != NULL:
-            _add_row(window, window.spread, root * kernel, 0)
+        _add_row(window, window.fit, root, series.values[site] - window.level, kernel)
+        _fold_noise(window, 1)
         if window.dimensions > 1:
-            _add_row(window, window.shape, 1, 0)
+            _add_row(window, window.shape, 1, 0, 0)
             window.sites += 1
 
 
-cdef bint _add_proxies(Window* window, const Points* proxies, Matrix triangle,
-                       int power) noexcept nogil:
+cdef bint _add_proxies(Window* window, const Points* proxies) noexcept nogil:
     """Add a node as the Cholesky factor of its sums in its own coordinate t in [-1, 1].
 
-    The kernel enters to the given power. False, with nothing added, if that would lose digits.
+    False, with nothing added, if that would lose digits.
     """
     cdef Py_ssize_t a, b, j, p = window.terms
     cdef double[12] sums
+    cdef double[9] squared, noise  # the sums under the squared kernel, and the rows' noise
     cdef double[4] terms
-    cdef double[3] inverse_pivot
-    cdef double half = 0.5 * proxies.stretch * window.metric[0], t, offset, weight
+    cdef double[3] inverse_pivot, unused
+    cdef bint variances = window.smoothing.variances != NULL
+    cdef double half = 0.5 * proxies.stretch * window.metric[0], t, offset, kernel, weight
     cdef double centre = (proxies.origin - window.anchor[0]) * window.metric[0] + half
     cdef double top = _root_weight(window, centre * (centre + 2 * window.gap[0]))
     memset(sums, 0, sizeof(sums))
+    memset(squared, 0, sizeof(squared))
     for j in range(proxies.count):
         t = 2 * proxies.x[j] - 1
         offset = centre + half * t
-        weight = _root_weight(window, offset * (offset + 2 * window.gap[0])) / top
-        weight *= weight
-        weight *= proxies.w[j] * (weight if power == 2 else 1)
+        kernel = _root_weight(window, offset * (offset + 2 * window.gap[0])) / top
+        weight = kernel * kernel * proxies.w[j]
         expand_terms(&t, 1, window.smoothing.degree, 0, terms)
         terms[p] = proxies.y[j]
         for b in range(p + 1):
             for a in range(min(b + 1, p)):
                 sums[b * p + a] += weight * terms[a] * terms[b]
+                if variances and b < p:
+                    squared[b * p + a] += kernel * kernel * weight * terms[a] * terms[b]
     cholesky(sums, p, p, inverse_pivot)
+    if variances:
+        cholesky(squared, p, p, unused)
     for a in range(p):
-        if not sums[a * p + a] * sums[a * p + a] > WELL_SPREAD * proxies.mass and power == 1:
+        if not (sums[a * p + a] * sums[a * p + a] > WELL_SPREAD * proxies.mass
+                and squared[a * p + a] >= 0):
             return False
     forward_substitute(sums, p, p, inverse_pivot, sums + p * p)
+    if variances:
+        for j in range(p):
+            for a in range(p):
+                noise[j * p + a] = squared[a * p + j]
+            forward_substitute(sums, p, p, inverse_pivot, noise + j * p)
     for a in range(p):
         for b in range(3):
             terms[b] = sums[b * p + a] if a <= b < p else 0
@@ -203,9 +239,13 @@ cdef bint _add_proxies(Window* window, const Points* proxies, Matrix triangle,
         window.row[2] = ((centre - window.bend) * window.row[1]
                          + half * (centre * terms[1] + half * terms[2]))
         window.row[p] = sums[p * p + a] + terms[0] * (proxies.level - window.level)
-        for b in range(p + 1):
-            window.row[b] *= top * top if power == 2 else top
-        rotate_in(triangle, window.row, 1)
+        if variances:
+            for j in range(p):
+                window.row[p + 1 + j], window.row[2 * p + 1 + j] = 0, noise[j * p + a]
+        for b in range(window.fit.columns):
+            window.row[b] *= top
+        rotate_in(window.fit, window.row, 1)
+    _fold_noise(window, p)
     return True
 
 
@@ -223,9 +263,7 @@ cdef void _add_shell(Window* window, int level, Py_ssize_t index) noexcept nogil
         low = (proxies.origin - window.anchor[0]) * window.metric[0]
         if (too_coarse(smoothing.kernel, low, low + proxies.stretch * window.metric[0],
                        window.gap[0], 0, window.bend, True) <= 0
-                and _add_proxies(window, &proxies, window.fit, 1)):
-            if smoothing.variances != NULL:
-                _add_proxies(window, &proxies, window.spread, 2)
+                and _add_proxies(window, &proxies)):
             return
     if level > 0:
         _add_shell(window, level - 1, 2 * index)
@@ -355,19 +393,18 @@ cdef bint _reduce_window(Window* window, Py_ssize_t query) noexcept nogil:
 
 cdef void fit_hard_query(const Smoothing* smoothing, Py_ssize_t query,
                         double* workspace) noexcept nogil:
-    cdef Py_ssize_t a, b, d = smoothing.tree.dimensions, p = count_terms(d, smoothing.degree)
+    cdef Py_ssize_t a, d = smoothing.tree.dimensions, p = count_terms(d, smoothing.degree)
     cdef Window window
     memset(workspace, 0, hard_query_workspace(smoothing) * sizeof(double))
     window.smoothing = smoothing
     window.dimensions, window.terms = d, p
-    window.fit = view(workspace, p, p + 1, p)
-    window.spread = view(workspace + p * (p + 1), p, p, p)
-    window.shape = view(window.spread.data + p * p, p, p, p)
+    window.fit = view(workspace, p, p + 1 if smoothing.variances == NULL else 3 * p + 1, p)
+    window.shape = view(workspace + p * window.fit.columns, p, p, p)
     window.metric = window.shape.data + p * p
     window.gap = window.metric + d
     window.offsets = window.gap + d
     window.row = window.offsets + d
-    cdef double* inverse_pivot = window.row + p + 3
+    cdef double* inverse_pivot = window.row + 3 * p + 3
     cdef double* solution = at(window.fit, 0, p)
     cdef double* at_query = window.row
     window.bend = 0
@@ -397,9 +434,6 @@ cdef void fit_hard_query(const Smoothing* smoothing, Py_ssize_t query,
     if smoothing.leverages != NULL:
         smoothing.leverages[query] = dot(at_query, at_query, terms)
     if smoothing.variances != NULL:
-        back_substitute(window.fit.data, terms, p, inverse_pivot, at_query)
         for a in range(terms):
-            solution[a] = 0
-            for b in range(a, terms):
-                solution[a] += at(window.spread, a, b)[0] * at_query[b]
+            solution[a] = dot(at(window.fit, a, p + 1 + a), at_query + a, terms - a)
         smoothing.variances[query] = dot(solution, solution, terms)

@@ -67,10 +67,9 @@ cdef void _add_to_clusters(const Sweep* sweep, const Tile* tile, Py_ssize_t firs
         if tile.weighted and tile.roots[i] == 0:
             continue
         score = _scores_of(meat, value_at(sweep.table, meat.clusters, first + i, 0))
+        score[WEIGHT] = 1  # under decay, that of its latest row
         if sweep.table.log_decay:
-            score[WEIGHT] += exp(sweep.table.log_decay * (sweep.table.rows - 1 - first - i))
-        else:
-            score[WEIGHT] = 1
+            score[WEIGHT] = exp(sweep.table.log_decay * (sweep.table.rows - 1 - first - i))
         for t in range(sweep.table.targets):
             residual = tile.data[(n + t) * ld + i]
             for j in range(rank):

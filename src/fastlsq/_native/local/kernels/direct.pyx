@@ -18,8 +18,8 @@ from fastlsq._native.runtime.kernels.small cimport (
     ROUNDING, back_substitute, cholesky, dot, forward_substitute, invert, row_squares, scale_gram,
 )
 from fastlsq._native.runtime.kernels.vec cimport (
-    LANES, MAX_LANES, lanes_less, load, load_repeating, splat, store_doubles, store_strided, vabs,
-    vmax, vsqrt, where_finite, where_less,
+    ALL_LANES, LANES, MAX_LANES, lanes_less, load, load_repeating, splat, store_doubles,
+    store_strided, vabs, vmax, vsqrt, where_finite, where_less,
 )
 
 cdef enum:
@@ -30,6 +30,7 @@ cdef enum:
 cdef double ALLOWED_AMPLIFICATION = 1e-10 / ROUNDING
 # Up to here `hard_queries.pyx` would do no better, however far the fit is extrapolated.
 cdef double HARMLESS_AMPLIFICATION = 300
+cdef double VARIANCE_ERROR = 1e-7  # relative
 
 
 cdef Py_ssize_t group_workspace(const Smoothing* smoothing) noexcept nogil:
@@ -318,7 +319,8 @@ cdef inline int _finish(Group* group, Py_ssize_t first, int count, Py_ssize_t d,
     cdef vec* at_query = solution + p
     cdef vec* variance = at_query + p
     cdef vec* offsets = variance + p
-    cdef vec spread, excess = splat(1)
+    cdef vec spread, extent, excess = splat(1)
+    cdef int settled = ALL_LANES
     for b in range(p):
         for a in range(b + 1):
             triangle[b * p + a] = group.sums[b * p + a]
@@ -333,6 +335,7 @@ cdef inline int _finish(Group* group, Py_ssize_t first, int count, Py_ssize_t d,
         at_query[a] *= inverse_length[a]
     cholesky(triangle, p, p, inverse_pivot)
     invert(triangle, p, p, inverse_pivot, root)
+    cdef vec bounded = excess
     excess *= row_squares(root, p, p, p, True, variance)
     forward_substitute(triangle, p, p, inverse_pivot, solution)
     forward_substitute(triangle, p, p, inverse_pivot, at_query)
@@ -350,19 +353,22 @@ cdef inline int _finish(Group* group, Py_ssize_t first, int count, Py_ssize_t d,
                           count)
     if smoothing.variances != NULL:
         back_substitute(triangle, p, p, inverse_pivot, at_query)
-        spread = splat(0)
+        spread = extent = splat(0)
         for b in range(p):
+            extent += vabs(at_query[b])
             at_query[b] *= inverse_length[b]
             for a in range(b + 1):
                 spread += (group.sums[p * p + p + b * p + a] * at_query[a] * at_query[b]
                            * (1.0 if a == b else 2.0))
         store_doubles(smoothing.variances + first, spread, count)
+        # Its terms cancel, and the squared weights' sums are no larger than the plain ones.
+        settled = lanes_less(extent * extent * bounded * (ROUNDING / VARIANCE_ERROR), spread)
     # Over y's spread in the window, the value's error is at most ROUNDING excess times the root of
     # mass times leverage. Only points inside the window enter the sums, so no other y matters.
-    return ~(lanes_less(excess * excess * group.sums[0] * leverage,
-                        splat(ALLOWED_AMPLIFICATION * ALLOWED_AMPLIFICATION))
-             | lanes_less(excess + leverage * 0.0, splat(HARMLESS_AMPLIFICATION))
-             ) & ((1 << count) - 1)
+    settled &= (lanes_less(excess * excess * group.sums[0] * leverage,
+                           splat(ALLOWED_AMPLIFICATION * ALLOWED_AMPLIFICATION))
+                | lanes_less(excess + leverage * 0.0, splat(HARMLESS_AMPLIFICATION)))
+    return ~settled & ((1 << count) - 1)
 
 
 cdef int finish(Group* group, Py_ssize_t first, int count) noexcept nogil:
