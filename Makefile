@@ -9,10 +9,10 @@ SOURCES := pyproject.toml meson.build meson.options $(shell find src -type f -no
 INSTALL := $(BIN)/pip install --quiet
 BUILD := $(INSTALL) --no-build-isolation --force-reinstall --no-deps .
 # These need no library but ours, and so run once more on each narrower instruction set.
-KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,lstsq lstsq_accuracy intake regress polyfit \
-	many local local_exactness sketch cython_api properties))
+KERNEL_TESTS := $(addprefix tests/,_linalg _local _data/test_intake.py _native/test_sketch.py \
+	$(addprefix _regression/test_,regress.py polyfit.py many.py) test_cython_api.py test_properties.py)
 
-.PHONY: demo test lint check-packages sanitize compare survey bench bench-quick bench-check bench-site
+.PHONY: demo test lint check-packages sanitize compare compare-lapack survey bench bench-quick bench-check bench-site
 
 $(VENV)/base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -41,6 +41,7 @@ lint: $(VENV)/installed $(VENV)/group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(shell find src tests -name '*.pyx' -o -name '*.pxd')
+	PYTHONPATH=src $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
 		$(subst /,.,$(patsubst src/%.pyi,%,$(filter %.pyi,$(SOURCES))))
@@ -59,6 +60,12 @@ sanitize: $(VENV)/installed $(VENV)/group-test
 
 compare: $(VENV)/installed $(VENV)/group-peers
 	$(BIN)/python -m benchmarks.peers $(JOBS)
+
+# A second build, in which LAPACK takes over from our kernels at the smallest size.
+compare-lapack: $(VENV)/installed
+	$(BUILD) --target $(VENV)/lapack --upgrade -Cbuild-dir=$(VENV)/build-lapack \
+		-Csetup-args=-Dc_args='-DPANEL_ORDER=0 -DOWN_SOLVE_WORK=0 -DOWN_PIVOTING_DOUBLES=0'
+	$(BIN)/python -m benchmarks.own_kernels $(VENV)/lapack
 
 survey: $(VENV)/installed $(VENV)/group-peers
 	$(BIN)/python -m benchmarks.survey $(SEED)

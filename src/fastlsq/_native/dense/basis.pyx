@@ -237,7 +237,7 @@ cdef Status rescale(Table* table, Py_ssize_t first_column, Job* job) noexcept no
     cdef Status status = survey(table, &ranges, job)
     if status != OK or not ranges.high[stored] > 0:
         return status
-    if first_column == 0:
+    if first_column == 0 and not table.equal_weights:
         basis.root_weight_scale = _safe_scale(sqrt(ranges.high[stored]))
     for j in range(first_column, stored):
         low, high = ranges.low[j], ranges.high[j]

@@ -79,26 +79,36 @@ cdef void _eliminate(Matrix matrix, Py_ssize_t row, const double* column) noexce
         at(matrix, row, j)[0] = ratio
 
 
+cdef Py_ssize_t _largest(const double* values, Py_ssize_t count, Py_ssize_t stride) noexcept nogil:
+    cdef Py_ssize_t i, found = 0
+    for i in range(count):
+        if fabs(values[i * stride]) > fabs(values[found * stride]):
+            found = i
+    return found
+
+
 cdef void _bound_links(Echelon* form, double* column) noexcept nogil:
     """Exchange unknowns until no link exceeds 2. Each step doubles a determinant, so it ends."""
     cdef Matrix links = form.links
-    cdef Py_ssize_t i, j, other, rank = links.rows
+    cdef Py_ssize_t i, j, row, other, rank = links.rows
     cdef bint exchanged = links.columns > 0
     while exchanged:
         exchanged = False
         for i in range(rank):
-            j = 0
-            for other in range(links.columns):
-                if fabs(at(links, i, other)[0]) > fabs(at(links, i, j)[0]):
-                    j = other
-            if not fabs(at(links, i, j)[0]) > 2:
+            row, j = i, _largest(at(links, i, 0), links.columns, links.ld)
+            if not fabs(at(links, row, j)[0]) > 2:
                 continue
+            # Rook pivoting: a large link may be only the rounding of a larger one in its column.
+            other = _largest(at(links, 0, j), rank, 1)
+            while fabs(at(links, other, j)[0]) > fabs(at(links, row, j)[0]):
+                row, j = other, _largest(at(links, other, 0), links.columns, links.ld)
+                other = _largest(at(links, 0, j), rank, 1)
             for other in range(rank):
                 column[other] = at(links, other, j)[0]
-                at(links, other, j)[0] = other == i
-            _eliminate(links, i, column)
-            _eliminate(form.images, i, column)
-            form.order[i], form.order[rank + j] = form.order[rank + j], form.order[i]
+                at(links, other, j)[0] = other == row
+            _eliminate(links, row, column)
+            _eliminate(form.images, row, column)
+            form.order[row], form.order[rank + j] = form.order[rank + j], form.order[row]
             exchanged = True
 
 

@@ -172,9 +172,10 @@ cdef Status _judge_without_weights(Solver* solver) noexcept nogil:
     cdef Status status = survey(table, &ranges, solver.job)
     if status != OK or not ranges.high[weights] > ratio * ranges.low[weights]:
         return status
-    table.equal_weights = True
+    cdef double root_weight_scale = table.basis.root_weight_scale
+    table.equal_weights, table.basis.root_weight_scale = True, 1
     status = _triangularise(solver, REFLECTIONS)
-    table.equal_weights = False
+    table.equal_weights, table.basis.root_weight_scale = False, root_weight_scale
     if status == OK and not certainly_full_rank(solver):
         if not table.polynomial:
             for j in range(table.predictors):

@@ -169,6 +169,7 @@ cdef Status _by_sketch(Solver* solver) noexcept nogil:
     cdef Matrix unused = view(take(&job.arena, table.n * table.targets), table.n, table.targets,
                               table.n)
     cdef double* precisions = take(&job.arena, table.n)
+    cdef double square
     cdef Block block = block_of(sketch.data, width, 1, rows)
     cdef bint in_range = True, exact = solver.options.method != SKETCH_ONLY
     cdef Status status = start_basis(&table, job)
@@ -176,7 +177,8 @@ cdef Status _by_sketch(Solver* solver) noexcept nogil:
         status = _sketch(&table, sketch, job)
     if status == OK:
         for j in range(width):
-            in_range &= SMALLEST_SQUARE < dot(at(sketch, 0, j), at(sketch, 0, j), rows) < LARGEST_SQUARE
+            square = dot(at(sketch, 0, j), at(sketch, 0, j), rows)
+            in_range &= SMALLEST_SQUARE < square < LARGEST_SQUARE
     if not in_range:
         status = rescale(&table, 0, job)
         if status == OK:

@@ -1,6 +1,6 @@
 """Fewer rows than columns. The rows are their own reduction, and nothing n x n is formed."""
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 
 from fastlsq._native.dense.echelon cimport Echelon, minimum_norm, to_echelon
 from fastlsq._native.dense.factor cimport (
@@ -21,6 +21,8 @@ from fastlsq._native.runtime.lapack cimport (
     at, copy, eliminate_first_column, fits, gram_of_rows, multiply, part, pivoted_qr, view,
 )
 from fastlsq._native.runtime.status cimport CHOLESKY, ILL_CONDITIONED, NO_MEMORY, OK, QR, TOO_LARGE
+
+cdef double HARMLESS_SPREAD = 16  # of the rows' lengths
 
 
 cdef Status load_wide(Solver* solver, Matrix* rows) noexcept nogil:
@@ -75,7 +77,8 @@ cdef Status sort_rows(Solver* solver, Matrix rows) noexcept nogil:
         squares[longest] = squares[i]
         if longest != i:
             for j in range(rows.columns):
-                at(rows, i, j)[0], at(rows, longest, j)[0] = at(rows, longest, j)[0], at(rows, i, j)[0]
+                at(rows, i, j)[0], at(rows, longest, j)[0] = (at(rows, longest, j)[0],
+                                                              at(rows, i, j)[0])
     return OK
 
 
@@ -92,6 +95,15 @@ cdef void _complete(Solver* solver, Matrix rows, Matrix residuals) noexcept nogi
             at(solver.z, 0, t)[0] = intercept / rows.data[0]
     solver.rank = n if solver.table.ridge > 0 else rows.rows
     solver.refinable = False
+
+
+cdef double _spread(const double* sizes, Py_ssize_t count) noexcept nogil:
+    """The largest over the smallest."""
+    cdef Py_ssize_t i
+    cdef double low = INFINITY, high = 0
+    for i in range(count):
+        low, high = min(low, sizes[i]), max(high, sizes[i])
+    return high / low
 
 
 cdef Status solve_by_row_gram(Solver* solver, Matrix rows) noexcept nogil:
@@ -128,7 +140,11 @@ cdef Status solve_by_row_gram(Solver* solver, Matrix rows) noexcept nogil:
         rewind(arena, mark)
         return ILL_CONDITIONED
 
-    while left > ROUNDING * sqrt(HARMLESS_INFLATION * factor.trace) * sqrt(<double>m):
+    # The first step is accurate only in norm, and a far longer row than the rest magnifies that.
+    cdef double spread = _spread(factor.inverse_length, m)
+    cdef bint settled = factor.inflation <= HARMLESS_INFLATION and spread <= HARMLESS_SPREAD
+    while left * max(spread / HARMLESS_SPREAD, 1) > ROUNDING * sqrt(
+            HARMLESS_INFLATION * factor.trace * m):
         copy(part(rows, first, table.n, m, k), step)
         if left < 1:
             multiply(-1, s, b"N", slopes, b"N", 1, step)
@@ -141,7 +157,7 @@ cdef Status solve_by_row_gram(Solver* solver, Matrix rows) noexcept nogil:
                 at(step, i, t)[0] *= factor.inverse_length[i]
                 at(dual, i, t)[0] += at(step, i, t)[0]
         multiply(1, s, b"T", step, b"N", left < 1, slopes)
-        left *= min(factor.contraction, 0.1) * (factor.inflation > HARMLESS_INFLATION)
+        left = 0 if settled else left * min(factor.contraction, 0.1)
     for i in range(m * k):
         dual.data[i] *= table.ridge  # the residuals
     _complete(solver, rows, dual)

@@ -392,7 +392,7 @@ cdef bint _reduce_window(Window* window, Py_ssize_t query) noexcept nogil:
 
 
 cdef void fit_hard_query(const Smoothing* smoothing, Py_ssize_t query,
-                        double* workspace) noexcept nogil:
+                         double* workspace) noexcept nogil:
     cdef Py_ssize_t a, d = smoothing.tree.dimensions, p = count_terms(d, smoothing.degree)
     cdef Window window
     memset(workspace, 0, hard_query_workspace(smoothing) * sizeof(double))

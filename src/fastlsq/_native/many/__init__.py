@@ -5,7 +5,7 @@
                                   +--> the dense ladder --write_fit--+
 
 `estimates` is the results' Python form. `sandwich` sums a robust covariance's scores, and
-`covariance` turns any kind into standard errors. `merge` joins triangles, and `keys` numbers groups.
+`covariance` turns any kind into standard errors. `merge` joins triangles; `keys` numbers groups.
 
 References: Gentleman, "Least squares computations by Givens transformations without square roots"
 (1973), for windows; MacKinnon and White, "Some heteroskedasticity-consistent covariance matrix

@@ -212,7 +212,8 @@ cdef inline void _map_row(const Mapping* mapping, const double* row, double* out
     if mapping.range_exponent or mapping.exponents != NULL:
         for j in range(mapping.frame.n):
             predictor = scaled_by(&mapping.frame, j, &power)
-            out[j] = ldexp(out[j], j * mapping.range_exponent + power * _exponent(mapping, predictor))
+            out[j] = ldexp(out[j],
+                           j * mapping.range_exponent + power * _exponent(mapping, predictor))
 
 
 def coefficients(estimates, Spec spec not None):

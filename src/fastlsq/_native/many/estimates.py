@@ -28,7 +28,7 @@ class Exponents(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """The arrays are read-only and contiguous. None is for what was not asked for, or is trivial."""
+    """Read-only, contiguous arrays. None is for what was not asked for, or is trivial."""
 
     coef: Array = field(metadata=_PER_TARGET)  # n
     rss: Array = field(metadata=_PER_TARGET)  # both sums are in working units

@@ -128,7 +128,8 @@ cdef class Fits:
     cdef int _hire(self, double extra_work) except -1:
         cdef Table* table = &self.batch.table
         cdef double members = self.batch.count if self.batch.starts == NULL else 1
-        hire(&self.job, self.spec.workers, members * table_work(table) + self.batch.count * extra_work)
+        hire(&self.job, self.spec.workers,
+             members * table_work(table) + self.batch.count * extra_work)
         return 0
 
     cdef int _want_root(self) except -1:
@@ -254,7 +255,7 @@ cdef class Fits:
         return self._estimates()
 
     def triangle(self, *, bint stiff=False, bint equal_weights=False):
-        """A `Triangle`'s first five fields, with its basis as a tuple. `stiff` is `triangulate`'s."""
+        """A `Triangle`'s first five fields, its basis as a tuple. `stiff` is `triangulate`'s."""
         cdef Solver solver
         cdef Status status
         cdef Py_ssize_t t, n = self.batch.table.n, k = self.batch.table.targets

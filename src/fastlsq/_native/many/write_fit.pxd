@@ -16,6 +16,6 @@ cdef struct Triangle:
 
 cdef Demands lane_demands(const Table* table, const Options* options) noexcept nogil
 cdef Status write_fit(const Solver* solver, Covariance covariance, const Block* clusters,
-                   Results* results, Py_ssize_t fit) noexcept nogil
+                      Results* results, Py_ssize_t fit) noexcept nogil
 cdef Status fit_triangle(Solver* solver, const Triangle* triangle, Covariance covariance,
                          const Block* clusters, Results* results, Py_ssize_t fit) noexcept nogil

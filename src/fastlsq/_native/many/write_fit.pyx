@@ -46,7 +46,7 @@ cdef void _write_scales(const Table* table, Results* results, Py_ssize_t fit) no
 
 
 cdef void _write_working_basis(const Solver* solver, Results* results,
-                                Py_ssize_t fit) noexcept nogil:
+                               Py_ssize_t fit) noexcept nogil:
     cdef const Table* table = &solver.table
     cdef Py_ssize_t j, t, n = table.n, p = table.predictors
     cdef double value
@@ -66,7 +66,7 @@ cdef void _write_working_basis(const Solver* solver, Results* results,
 
 
 cdef Status write_fit(const Solver* solver, Covariance covariance, const Block* clusters,
-                   Results* results, Py_ssize_t fit) noexcept nogil:
+                      Results* results, Py_ssize_t fit) noexcept nogil:
     """A fit with no rows gets NaN coefficients."""
     cdef const Table* table = &solver.table
     cdef Py_ssize_t j, n = table.n, k = table.targets, columns = results.root_columns

@@ -1,4 +1,4 @@
-"""A call's options, checked once. It is compiled because a small solve takes under a microsecond."""
+"""A call's options, checked once. Compiled, because a small solve takes under a microsecond."""
 
 cimport cython
 from libc.math cimport INFINITY
@@ -93,7 +93,7 @@ cdef int parse_workers(object workers) except -1:
 
 def specify(*, ridge=0.0, missing="raise", workers=None, weights=None, method="auto", rcond=None,
             intercept=False, cov=None, sigma=None, clusters=None, degree=None):
-    """Check the options. Which methods there are depends on the matrix, so its route checks that."""
+    """Check the options. The methods depend on the matrix, so its route checks `method`."""
     cdef Spec spec = Spec.__new__(Spec)
     if intercept is not True and intercept is not False and intercept not in (False, True):
         raise TypeError(f"intercept must be True or False; got {intercept!r}")

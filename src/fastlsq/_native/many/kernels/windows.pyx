@@ -32,6 +32,7 @@ cdef enum:
     RSS
     ORIGINS
     REGISTER_ORDER = 6
+    OUTWEIGHS = 1024  # a summary's rows by this factor, and its origin is no longer fit to use
 
 cdef struct Scratch:
     Tile tile
@@ -88,13 +89,30 @@ cdef inline void _follow_means(vec* summary, Py_ssize_t n) noexcept nogil:
         summary[ORIGINS + j] = moved
 
 
-cdef inline void _add_row(const Windows* windows, const Tile* tile, Py_ssize_t index,
+cdef void _yield_origin(vec* summary, Py_ssize_t n, const vec* origin, vec weight) noexcept nogil:
+    """Move to the origin of what outweighs the summary, whose own rows may be far outliers."""
+    cdef Py_ssize_t j
+    cdef vec moved, zero = splat(0), mass = summary[_row_start(n, 0)]
+    for j in range(1, n + 1):
+        moved = where_less(mass * splat(OUTWEIGHS), weight, origin[j], summary[ORIGINS + j])
+        moved = where_less(zero, mass, moved, summary[ORIGINS + j])
+        summary[_row_start(n, 0) + j] += summary[ORIGINS + j] - moved
+        summary[ORIGINS + j] = moved
+
+
+cdef inline void _add_row(const Windows* windows, Scratch* scratch, Py_ssize_t index,
                           double log_age, vec* summary, Py_ssize_t n, vec* row) noexcept nogil:
     """Add a row of the tile, with its weight times exp(log_age)."""
     cdef const Table* table = windows.table
+    cdef const Tile* tile = &scratch.tile
     cdef Py_ssize_t j
     cdef vec weight = load(tile.weights + index * LANES), zero = splat(0)
     cdef vec present = where_less(zero, weight, splat(1), zero)
+    cdef double decay = exp(log_age) if log_age else 1
+    if table.intercept and lanes_less(summary[_row_start(n, 0)] * splat(OUTWEIGHS), weight * decay):
+        for j in range(n):
+            scratch.row[1 + j] = load(tile.data + j * tile.ld + index * LANES)
+        _yield_origin(summary, n, scratch.row, weight * decay)
     for j in range(n + 1):
         if j == 0 and table.intercept:
             row[0] = splat(1)
@@ -105,7 +123,6 @@ cdef inline void _add_row(const Windows* windows, const Tile* tile, Py_ssize_t i
                                               where_less(zero, weight, row[j], zero))
         row[j] = where_less(zero, weight, row[j] - summary[ORIGINS + j], zero)
     summary[KEPT] += present
-    cdef double decay = exp(log_age) if log_age else 1
     if windows.log_decay:
         summary[MASS] += present * decay
         summary[SQUARED_MASS] += present * (decay * decay)
@@ -131,6 +148,9 @@ cdef inline void _merge(bint intercept, vec* summary, const vec* other, Py_ssize
     cdef const vec* stored
     for i in range(ORIGINS):
         summary[i] += other[i]
+    if intercept and lanes_less(summary[_row_start(n, 0)] * splat(OUTWEIGHS),
+                                other[_row_start(n, 0)]):
+        _yield_origin(summary, n, other + ORIGINS, other[_row_start(n, 0)])
     for i in range(n):
         stored = other + _row_start(n, i)
         row[i] = splat(1)
@@ -229,7 +249,7 @@ cdef inline void _advance(const Windows* windows, Scratch* scratch, Py_ssize_t i
                           Py_ssize_t n, vec* row) noexcept nogil:
     if windows.log_decay:
         _age(scratch.head, n, splat(decay))
-    _add_row(windows, &scratch.tile, index, 0, scratch.head, n, row)
+    _add_row(windows, scratch, index, 0, scratch.head, n, row)
 
 
 cdef void summarise(const Windows* windows, int level, Py_ssize_t first,
@@ -398,7 +418,7 @@ cdef inline void _fit(const Windows* windows, Scratch* scratch, Py_ssize_t first
         _load(windows, first, 1 - windows.window, tail_rows, &scratch.tile)
         for index in range(tail_rows, -1, -1):  # the tail from this row on, as of the head's start
             if index < tail_rows:
-                _add_row(windows, &scratch.tile, index,
+                _add_row(windows, scratch, index,
                          windows.log_decay * (windows.window - 2 - index), scratch.merged, n, row)
             if index < rows:
                 _assign(scratch.tails + index * _size(n), scratch.merged, n)

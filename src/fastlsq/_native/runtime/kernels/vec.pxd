@@ -106,7 +106,8 @@ cdef inline void _exchange_groups(vec* v, int width) noexcept nogil:
     if width < LANES:
         for i in range(LANES):
             if not i & width:
-                v[i], v[i + width] = evens(v[i], v[i + width], width), odds(v[i], v[i + width], width)
+                v[i], v[i + width] = (evens(v[i], v[i + width], width),
+                                      odds(v[i], v[i + width], width))
 
 
 cdef inline void transpose(vec* v) noexcept nogil:

@@ -1,5 +1,6 @@
 """Independent references: exact rational arithmetic, and matrices with a chosen spectrum."""
 
+import os
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,9 +16,10 @@ rational = np.frompyfunc(Fraction, 1, 1)
 
 def shared_data(name):
     """A folder of public reference data, which is not part of the project."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data" / name
+    folder = Path(__file__).resolve().parents[3] / "shared" / "data" / name
     if not folder.is_dir():
-        pytest.skip(f"the public {name} data is not in ../shared/data")
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"the public {name} data is not in ../shared/data")
     return folder
 
 

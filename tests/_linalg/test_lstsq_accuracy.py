@@ -184,3 +184,21 @@ def test_exact_dependencies_in_float32_keep_their_small_terms(rows):
     exact, _ = exact_solve(A.astype(float), b)
     for solution in fl.lstsq(A, b), fl.lstsq(A, b, method="svd"), fl.factor(A).solve(b):
         assert relative_error(solution.x, exact) < 1e-13
+
+
+@pytest.mark.parametrize("ridge", [0, 0.5])
+@pytest.mark.parametrize("outlier", [1e4, 1e8, 1e14, 1e17, 1e30, 1e100])
+def test_one_huge_entry_in_a_wide_matrix_keeps_its_row_fitted(outlier, ridge):
+    rng = np.random.default_rng(0)
+    for row in range(8):
+        A, b = rng.integers(-9, 10, (8, 9)) * 1.0, rng.integers(-9, 10, 8) * 1.0
+        A[row, 0] = outlier
+        exact = exact_solve(A, b, ridge=ridge)[0]
+        assert_allclose(A @ fl.lstsq(A, b, ridge=ridge).x, A @ exact, atol=1e-11)
+
+
+@pytest.mark.parametrize("heavy", [1e250, 1e300])
+def test_weights_at_the_end_of_the_range_keep_the_rank(heavy):
+    solution = fl.lstsq([[6, -3], [-8, 1e-160]], [1, 8], weights=[heavy, 1])
+    assert solution.rank == 2
+    assert_allclose(solution.x, [-1, -7 / 3], rtol=1e-14)

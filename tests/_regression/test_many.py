@@ -1,6 +1,7 @@
 """Stacks, groups and windows: each member is the fit that it would be alone."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,12 @@ from reference import conditioned, exact_solve, gels, relative_error
 
 import fastlsq as fl
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastlsq.RankWarning")
 FIELDS = ["coef", "rss", "r2", "adj_r2", "rank", "nobs", "stderr", "loglik", "fvalue"]
+
+
+def deficient(expected=True):
+    """Other warnings are errors, so this one comes exactly when it is expected."""
+    return pytest.warns(fl.RankWarning) if expected else nullcontext()
 
 
 def assert_member(fit, i, alone, rtol=1e-9):
@@ -149,11 +154,14 @@ def test_groups(options):
     sizes = [1, 2, 3, 4, 9, 30, 30, 31, 100, 511, 513, 2000]
     X, y, by_row, shared = table(options, sum(sizes))
     keys = np.random.default_rng(4).permutation(np.repeat(np.arange(12) * 10**15 - 7, sizes))
-    fit = fl.regress_groups(X, y, keys, **by_row, **shared)
+    with deficient("ridge" not in options):
+        fit = fl.regress_groups(X, y, keys, **by_row, **shared)
     assert_array_equal(fit.groups, np.unique(keys))
     for i, key in enumerate(fit.groups):
         if fit.nobs[i] and (sizes[i] > 9 or shared["cov"] == "classical"):
-            assert_member(fit, i, alone(X, y, by_row, shared, keys == key))
+            with deficient(fit.rank[i] < fit.coef.shape[1]):
+                one = alone(X, y, by_row, shared, keys == key)
+            assert_member(fit, i, one)
     finite = np.isfinite(X).all(axis=1) & (keys == keys.max())
     assert_allclose(fit.predict(X[finite], groups=keys[finite]), fit[-1].predict(X[finite]))
 
@@ -245,10 +253,11 @@ def test_an_outlier_leaves_no_trace():
     for window in 50, 600:
         clean, spoilt = fl.regress_rolling(X, y, window).coef, X.copy()
         spoilt[1000], spoilt[1001] = 1e12, 1e250
-        fit = fl.regress_rolling(spoilt, y, window)
+        with deficient():  # beside such a row, the others are rounding
+            fit = fl.regress_rolling(spoilt, y, window)
+            beside = fl.regress(spoilt[1006 - window : 1006], y[1006 - window : 1006])
         assert_array_equal(fit.coef[1001 + window :], clean[1001 + window :])
-        rows = slice(1006 - window, 1006)
-        assert_allclose(fit.predict(X[:1])[1005], fl.regress(spoilt[rows], y[rows]).predict(X[:1]))
+        assert_allclose(fit.predict(X[:1])[1005], beside.predict(X[:1]))
 
 
 @pytest.mark.parametrize("window", [30, 5000, None])
@@ -256,7 +265,10 @@ def test_rolling_rank(window):
     rng = np.random.default_rng(6)
     a, b, y = rng.normal(size=(3, 20_000))
     stamps, idle = 1.7e9 + np.arange(20_000), np.full(20_000, 0.1)
-    fit = fl.regress_rolling(np.column_stack([a, b, a + b, stamps, idle]), y, window, min_rows=30)
+    with deficient():
+        fit = fl.regress_rolling(
+            np.column_stack([a, b, a + b, stamps, idle]), y, window, min_rows=30
+        )
     assert_array_equal(fit.rank[29:], 4)
     assert_allclose(fit.coef[29:, 3], fit.coef[29:, 1] + fit.coef[29:, 2], atol=1e-9)
 
@@ -312,9 +324,10 @@ def test_frames_of_fits():
 def test_any_number_of_workers_gives_the_same_bits():
     X, y, _, _ = table({}, 60_000)
     keys = np.random.default_rng(8).zipf(1.5, 60_000)
+    with deficient():
+        assert_array_equal(*(fl.regress_groups(X, y, keys, workers=w).coef for w in (1, 3)))
     for call in (
         lambda **k: fl.regress(X.reshape(-1, 20, 3), y.reshape(-1, 20), **k),
-        lambda **k: fl.regress_groups(X, y, keys, **k),
         lambda **k: fl.regress_rolling(X, y, 1000, **k),
     ):
         assert_array_equal(call(workers=1).coef, call(workers=3).coef)
@@ -339,9 +352,10 @@ def test_bad_windows(options, message):
 @pytest.mark.parametrize("window", [4, 300, None])
 def test_a_constant_predictor_under_weights(window):
     i = np.arange(900.0)
-    fit = fl.regress_rolling(
-        np.full(900, 0.1), np.sin(i), window, min_rows=1, weights=2 + np.cos(i)
-    )
+    with deficient():
+        fit = fl.regress_rolling(
+            np.full(900, 0.1), np.sin(i), window, min_rows=1, weights=2 + np.cos(i)
+        )
     assert_array_equal(fit.rank, 1)
     assert_array_equal(fit.coef[:, 1], 0)
 
@@ -354,7 +368,9 @@ def test_short_windows_have_no_standard_errors():
 def test_the_dummy_trap_spares_other_predictors():
     X = np.random.default_rng(0).normal(size=(300, 100, 5))
     X[..., 3:] = np.eye(2)[np.arange(100) % 2]
-    assert (np.isnan(fl.regress(X, X[..., 0] ** 2).stderr) == [1, 0, 0, 0, 1, 1]).all()
+    with deficient():
+        fit = fl.regress(X, X[..., 0] ** 2)
+    assert (np.isnan(fit.stderr) == [1, 0, 0, 0, 1, 1]).all()
 
 
 def test_chosen_fits_keep_their_labels():
@@ -395,3 +411,15 @@ def test_every_pandas_argument_must_share_the_index():
     ):
         with pytest.raises(ValueError, match="indexes of"):
             call()
+
+
+@pytest.mark.parametrize("window", [6, 40, None])
+def test_an_outlier_of_little_weight_costs_no_digits(window):
+    X, y, _, _ = table({}, 200, predictors=2)
+    weights = np.ones(200)
+    y[::7], weights[::7] = 1e17, 1e-40
+    fit = fl.regress_rolling(X, y, window, weights=weights, min_rows=6)
+    for end in range(6, 201):
+        rows = slice(max(end - (window or 200), 0), end)
+        expected = fl.regress(X[rows], y[rows], weights=weights[rows]).coef
+        assert_allclose(fit.coef[end - 1], expected, rtol=1e-9)

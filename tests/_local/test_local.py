@@ -81,7 +81,7 @@ def test_agrees_with_statsmodels_and_r():
     assert_allclose(
         fl.lowess(X, Y, span=0.3).fitted, lowess(Y, X, 0.3, return_sorted=False), atol=1e-11
     )
-    r = pd.read_csv(Path(__file__).parent / "data" / "r_local_fits.csv")
+    r = pd.read_csv(Path(__file__).parent / "r_local_fits.csv")
     surface = fl.loess(r[["a", "b"]], r.y, span=0.5)
     for fit, column, tolerance in (
         # R's lowess rounds weights near the centre up to 1, and near the edge down to 0.

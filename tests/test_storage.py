@@ -1,6 +1,6 @@
 """What a release has pickled opens whole in every later one.
 
-Never replace a file in `stored`. For a new format, add one: python test_stored.py format3.pickle
+Never replace a file in `stored`. For a new format, add one: python test_storage.py format3.pickle
 A file holds the examples that existed when it was made.
 """
 
@@ -93,6 +93,15 @@ def test_pickles_name_only_public_classes_and_carry_their_format(name):
     assert b"fastlsq._" not in pickle.dumps(result)
     with pytest.raises(ValueError, match="newer fastlsq"):
         result.__setstate__((99, result.__getstate__()[1]))
+
+
+def test_a_sparse_fit_stores_no_dense_matrix():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((50_000, 2_000), density=0.002, rng=rng, format="csr")
+    fit = fl.regress(X, rng.normal(size=50_000))
+    stderr, stored = fit.stderr, pickle.dumps(fit)
+    assert len(stored) < 5e6
+    assert_array_equal(pickle.loads(stored).stderr, stderr)
 
 
 if __name__ == "__main__":
