@@ -6,14 +6,17 @@ A file holds the examples that existed when it was made.
 
 import pickle
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import InconsistentVersionWarning
 
 import fastlsq as fl
+from fastlsq.sklearn import LinearRegression, LocalRegressor, Ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastlsq.RankWarning")
 
@@ -45,6 +48,15 @@ def read_local(fit):
     return fit.fitted, fit.interval(fit.x), fit.derivative(fit.x), fit.kernel
 
 
+def read_decayed(fit):
+    """The widths of format 1 are narrower, as the changelog says."""
+    return fit.coef, fit.nobs, fit.interval(X, kind="observation").mean(axis=-1)
+
+
+def read_estimator(estimator):
+    return estimator.predict(X), estimator.n_features_in_
+
+
 def case(make, points):
     return lambda: make(points), lambda fit: read_fit(fit, points)
 
@@ -69,17 +81,30 @@ EXAMPLES = {
     "gaussian": (lambda: fl.local_regression(X[:, 0], np.c_[Y, -Y], bandwidth=2), read_local),
     "accumulator": (accumulated, go_on),
     "float32 accumulator": (lambda: accumulated("f"), go_on),
+    "decayed": (lambda: fl.regress_rolling(X, Y, None, halflife=4, cov="classical"), read_decayed),
 }
+ESTIMATORS = {
+    "LinearRegression": (lambda: LinearRegression().fit(X, Y), read_estimator),
+    "Ridge": (lambda: Ridge().fit(X, np.c_[Y, -Y]), read_estimator),
+    "LocalRegressor": (lambda: LocalRegressor(bandwidth=3).fit(X, Y), read_estimator),
+}
+
+
+def opened(path):
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return pickle.loads(path.read_bytes())
+
+
 STORED = [
     pytest.param(name, stored, id=f"{path.stem}-{name}")
     for path in sorted(FOLDER.glob("*.pickle"))
-    for name, stored in pickle.loads(path.read_bytes()).items()
+    for name, stored in opened(path).items()
 ]
 
 
 @pytest.mark.parametrize("name, stored", STORED)
 def test_a_stored_example_reads_like_a_new_one(name, stored):
-    make, read = EXAMPLES[name]
+    make, read = (EXAMPLES | ESTIMATORS)[name]
     for found, expected in zip(read(stored), read(make()), strict=True):
         if np.asarray(expected).dtype.kind == "U":
             assert_array_equal(found, expected)
@@ -105,5 +130,6 @@ def test_a_sparse_fit_stores_no_dense_matrix():
 
 
 if __name__ == "__main__":
+    made = {name: make() for name, (make, _) in (EXAMPLES | ESTIMATORS).items()}
     with (FOLDER / sys.argv[1]).open("xb") as file:
-        pickle.dump({name: make() for name, (make, _) in EXAMPLES.items()}, file, protocol=5)
+        pickle.dump(made, file, protocol=5)

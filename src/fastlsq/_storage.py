@@ -126,7 +126,7 @@ def _fit_from_1(old: Fields) -> Fields:
     fields = {
         "arrays": arrays,
         "options": options | {"degree": None if model["degree"] < 0 else model["degree"]},
-        "weighted": bool(np.any(arrays.get("log_weights", 0))),
+        "weighted": _had_weights(arrays, model),
         "labels": (model["labels"], model["targets"], model["library"]),
         "axis": None,
         "gram": None,
@@ -138,6 +138,14 @@ def _fit_from_1(old: Fields) -> Fields:
     if constant_column is not None and "meat" in arrays and not model["intercept"]:
         arrays["wald"] = _wald_without(constant_column, *_fit_parts(fields)[:2])
     return fields
+
+
+def _had_weights(arrays: Fields, model: Fields) -> bool:
+    """Format 1 kept only their logs' sum. Decay alone makes that a multiple of the summed ages."""
+    logs, ages = arrays.get("log_weights", 0.0), arrays["nobs"] * (arrays["nobs"] - 1.0)
+    if model.get("axis") == "row" and np.any(logs) and ages.max() > 0:
+        return not np.allclose(logs, ages * min(np.sum(logs) / ages.sum(), 0), rtol=1e-9, atol=0)
+    return bool(np.any(logs))
 
 
 def _wald_without(constant: Array, estimates: Estimates, spec: Spec) -> Array:

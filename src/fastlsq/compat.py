@@ -6,7 +6,7 @@ from NumPy or statsmodels lists where the answers differ on purpose.
 
 import math
 import warnings
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -67,7 +67,7 @@ def _take_system(a: Any, b: Any) -> tuple[Data, Data]:
     return A, B
 
 
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, Any]:
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, np.int32, Array]:
     """Like `numpy.linalg.lstsq`.
 
     Parameters
@@ -168,6 +168,16 @@ def _numpy_does_better(
         return bool(rank < len(coef) or not (ours <= misfit(theirs)).all())
 
 
+@overload
+def polyfit(
+    x: Any, y: Any, deg: int, rcond: float | None = None, full: Literal[False] = False,
+    w: Any = None, cov: Literal[False] = False,
+) -> Array: ...  # fmt: skip
+@overload
+def polyfit(
+    x: Any, y: Any, deg: int, rcond: float | None = None, full: bool = False, w: Any = None,
+    cov: bool | str = False,
+) -> tuple[Array, ...]: ...  # fmt: skip
 def polyfit(
     x: Any,
     y: Any,
@@ -243,7 +253,7 @@ def polyfit(
     scale[scale == 0] = 1
     scaled_coef, rss, scaled_rank, s = lstsq(lhs / scale, rhs, rcond)
     if fit is None or rank < order or (rcond is not None and scaled_rank < order):
-        fit, coef, rank = None, (scaled_coef.T / scale).T, scaled_rank
+        fit, coef, rank = None, (scaled_coef.T / scale).T, int(scaled_rank)
     elif len(x) > order:
         rss = np.atleast_1d(fit.given_rss())
     if full:

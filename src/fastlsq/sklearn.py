@@ -11,6 +11,7 @@ from fastlsq._api.regress import fit_any
 from fastlsq._native.runtime.arrays import Array
 from fastlsq._native.runtime.spec import specify
 from fastlsq._native.runtime.workers import allowed_workers
+from fastlsq._regression.fit import Fit
 from fastlsq._regression.fitting import Given
 
 __all__ = ["LinearRegression", "LocalRegressor", "Ridge"]
@@ -29,6 +30,7 @@ def _workers(n_jobs: int | None) -> int | None:
 class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
     fit_intercept: bool
     n_jobs: int | None
+    _exact: Fit | None = None  # predicts where X @ coef_ would round nanoseconds
 
     def _ridge(self) -> float:
         return 0.0
@@ -52,7 +54,6 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
         fit = fit_any(Given(X, y, sample_weight), spec)
         first, dtype = int(self.fit_intercept), np.promote_types(X.dtype, np.float32)
-        # X @ coef_ would round integers that are as large as nanoseconds.
         self._exact = None if fit._estimates.origin is None else fit
         self.coef_ = fit.coef[..., first:].astype(dtype)
         self.intercept_ = fit.coef[..., 0].astype(dtype)[()] if first else 0.0

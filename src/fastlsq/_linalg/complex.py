@@ -3,14 +3,13 @@
 One dense problem is read in this form in place, by `point_table`. The other routes build it here.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastlsq._data.intake import Data, is_sparse
 from fastlsq._native.dense.solution import Solution
-from fastlsq._native.runtime.arrays import Array, freeze
+from fastlsq._native.runtime.arrays import Array
 
 
 def real_form(matrix: Any) -> Any:
@@ -51,7 +50,7 @@ def complex_unknowns(x: Array, axis: int = 0) -> Array:
 def complex_solution(real: Solution, axis: int = 0) -> Solution:
     """The real form has each singular value twice."""
     x, rank = complex_unknowns(real.x, axis), (real.rank + 1) // 2
-    return replace(real, x=freeze(x), rank=freeze(rank))
+    return real._with(x=x, rank=rank)
 
 
 def readable(data: Data, *, as_complex: bool, drop: bool = False) -> Any:
@@ -68,5 +67,5 @@ def joined(real: Solution, b: Data) -> Solution:
         return real
     x, rss = complex_unknowns(real.x, 1), np.reshape(real.rss, (2, -1)).sum(axis=0)
     if b.ndim == 1:
-        return replace(real, x=freeze(x[:, 0]), rss=float(rss[0]))
-    return replace(real, x=freeze(x), rss=freeze(rss))
+        return real._with(x=x[:, 0], rss=float(rss[0]))
+    return real._with(x=x, rss=rss)

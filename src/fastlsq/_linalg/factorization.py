@@ -11,7 +11,7 @@ from fastlsq._linalg.complex import joined, readable
 from fastlsq._linalg.solve import solve_one, take_matrix
 from fastlsq._native.dense.dense_bindings import Factored
 from fastlsq._native.dense.solution import Solution
-from fastlsq._native.runtime.arrays import Array, freeze
+from fastlsq._native.runtime.arrays import Array
 from fastlsq._native.runtime.errors import BadValueError, to_single
 from fastlsq._native.runtime.gate import admits_solve
 from fastlsq._native.runtime.spec import Spec
@@ -40,7 +40,7 @@ class _WideRidge:
                 rss = squares.sum(axis=-1) if self._weights is None else squares @ self._weights
             if np.isfinite(rss).all():
                 x = to_single(x) if self._matrix.is_single and b.is_single else x
-                return replace(self._unit, x=freeze(x), rss=freeze(rss) if rss.ndim else float(rss))
+                return self._unit._with(x=x, rss=rss if rss.ndim else float(rss))
         return solve_one(self._matrix, b, self._weights, self._spec)
 
 

@@ -13,7 +13,7 @@ from fastlsq._linalg.complex import (
 )
 from fastlsq._linalg.row_sets import arrange
 from fastlsq._native.dense.solution import Solution
-from fastlsq._native.runtime.arrays import Array, freeze
+from fastlsq._native.runtime.arrays import Array
 from fastlsq._native.runtime.errors import to_single
 from fastlsq._native.runtime.spec import Spec, specify
 
@@ -33,8 +33,7 @@ def _method_names(codes: Array) -> Array:
 
 def stack_solution(fields: tuple[Array, ...], *, single: bool) -> Solution:
     x, rss, rank, cond, codes = fields
-    x = freeze(to_single(x)) if single else x
-    return Solution(x, rss, rank, cond, freeze(_method_names(codes)))
+    return Solution._of(to_single(x) if single else x, rss, rank, cond, _method_names(codes))
 
 
 def solve_stack(design: Design, spec: Spec) -> Solution:

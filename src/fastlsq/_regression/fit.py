@@ -1,5 +1,8 @@
 """The result of a regression. Every statistic is computed when it is first read."""
 
+# A method computes an array, and `statistic` makes it the type that is declared.
+# mypy: disable-error-code="return-value"
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -150,7 +153,7 @@ class Fit:
         return np.broadcast_to(self._aligned.nobs, self.shape)
 
     @statistic
-    def dof(self) -> Counts | Floats:
+    def dof(self) -> Floats:
         """The residual degrees of freedom: the rows, effective ones under decay, less the rank."""
         return np.maximum(self._rows - self.rank, 0)
 

@@ -1,7 +1,6 @@
 """`lstsq` for a sparse matrix: check and weigh the rows, and hand them to the sparse ladder."""
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from fastlsq._native.dense.rank_rules import (
     sparse_precisions,
 )
 from fastlsq._native.dense.solution import Solution
-from fastlsq._native.runtime.arrays import Array, freeze
+from fastlsq._native.runtime.arrays import Array
 from fastlsq._native.runtime.errors import BadValueError, check_range, to_single
 from fastlsq._native.runtime.spec import Spec, specify
 from fastlsq._sparse import fallback
@@ -189,7 +188,7 @@ def _solution(rows: KeptRows, spec: Spec) -> Solution | None:
             rows.single,
         )  # fmt: skip
     try:
-        solution = Solution(*solve_rows(real, spec)[:5])
+        solution = Solution._of(*solve_rows(real, spec)[:5])
     except Unconverged as error:
         if spec.method != "auto" or not fallback.has_fallback(rows.matrix):
             raise fallback.refusal(spec.method, error) from None
@@ -218,13 +217,13 @@ def lstsq_sparse(A: Any, b: Any, weights: Any, spec: Spec) -> Solution:
         if part is None:
             return solve_dense(fallback.whole(A), b, weights, spec)
         is_empty = len(sets) > 1 and not rows.matrix.shape[0]
-        parts.append(replace(part, x=part.x * np.nan) if is_empty else part)
+        parts.append(part._with(x=part.x * np.nan) if is_empty else part)
     x, rss = np.hstack([part.x for part in parts]), np.concatenate([part.rss for part in parts])
     if single and targets.is_single:
         x = to_single(x)
     if len(parts) > 1:
         others = ([getattr(part, name) for part in parts] for name in ("rank", "cond", "method"))
-        return Solution(freeze(x), freeze(rss), *(freeze(np.array(field)) for field in others))
+        return Solution._of(x, rss, *map(np.array, others))
     if targets.ndim == 1:
-        return replace(parts[0], x=freeze(x[:, 0]), rss=float(rss[0]))
-    return replace(parts[0], x=freeze(x), rss=freeze(rss))
+        return parts[0]._with(x=x[:, 0], rss=float(rss[0]))
+    return parts[0]._with(x=x, rss=rss)

@@ -1,12 +1,12 @@
 """The result of a linear solve."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlsq._native.runtime.arrays import Counts, Floats
+from fastlsq._native.runtime.arrays import Counts, Floats, freeze
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +35,10 @@ class Solution:
     rank: Counts
     cond: Floats
     method: str | NDArray[np.str_]
+
+    @classmethod
+    def _of(cls, *fields: Any) -> Self:
+        return cls(*map(freeze, fields))
+
+    def _with(self, **changes: Any) -> Self:
+        return replace(self, **{name: freeze(value) for name, value in changes.items()})
