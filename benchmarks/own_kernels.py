@@ -5,8 +5,10 @@ The argument is a folder with the other build, which `make compare-lapack` makes
 
 import json
 import os
+import statistics
 import subprocess
 import sys
+import timeit
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,17 +21,23 @@ from .peers.harness import best_time, duration
 
 def jobs() -> Iterator[tuple[str, Callable[[], Any]]]:
     rng = np.random.default_rng(0)
-    for m, n in (200, 24), (2_000, 100), (20_000, 300), (5_000, 1_000):
-        A, b = rng.normal(size=(m, n)), rng.normal(size=m)
-        yield f"Cholesky | `lstsq` {m:,} x {n:,}", lambda: fl.lstsq(A, b)
-    for m, n, k in (20, 3, 1), (200, 12, 8), (500, 12, 500), (20_000, 100, 50):
-        A, b = rng.normal(size=(m, n)), rng.normal(size=(m, k))
-        name = f"triangular solves | `lstsq` {m:,} x {n}, {k} right-hand sides, QR"
-        yield name, lambda: fl.lstsq(A, b, method="qr")
+    for shape in (200, 24), (2_000, 100), (5_000, 150), (20_000, 300), (5_000, 1_000):
+        A, b = rng.normal(size=shape), rng.normal(size=shape[0])
+        yield "Cholesky | `lstsq` {:,} x {:,}".format(*shape), lambda: fl.lstsq(A, b)
+    for m, n in (200, 40), (1_000, 200):
+        A, b = rng.normal(size=(2, m, n))
+        yield f"triangular solves | `lstsq` {m:,} x {n} x {n}", lambda: fl.lstsq(A, b, method="qr")
+    A = rng.normal(size=(200, 100, 50))
+    yield "triangular solves | `pinv`, 200 of 100 x 50", lambda: fl.pinv(A)
     for m, n in (20, 4), (1_000, 50), (20_000, 300):
         A, b = rng.normal(size=(m, n)), rng.normal(size=m)
         A[:, -1] = A[:, 0]
         yield f"pivoted QR | deficient `lstsq` {m:,} x {n}", lambda: fl.lstsq(A, b)
+
+
+def median_time(run: Callable[[], Any]) -> float:
+    """Of calls back to back. The best of them would hide what BLAS's spinning threads cost."""
+    return statistics.median(timeit.repeat(run, number=1, repeat=int(0.5 / best_time(run)[0]) + 5))
 
 
 def times_with(path: str) -> dict[str, float]:
@@ -38,7 +46,7 @@ def times_with(path: str) -> dict[str, float]:
 
 
 if len(sys.argv) == 1:
-    print(json.dumps({name: best_time(run)[0] for name, run in jobs()}))
+    print(json.dumps({name: median_time(run) for name, run in jobs()}))
 else:
     ours, theirs = times_with(""), times_with(sys.argv[1])
     print("| kernel | job | ours | with LAPACK | ratio |\n|---|---|---|---|---|")

@@ -147,7 +147,9 @@ def _numpy_does_better(
         for term in coef if y.ndim > 1 else coef.tolist():
             rounding = rounding * reach + abs(term) * _EPSILON
         rounding *= math.sqrt(len(x)) * (1 if w is None else float(np.abs(w).max()))
-        unseen = rounding <= _HELD_RESIDUALS / 2 * fit.rss[()] ** 0.5
+        unseen = (
+            rounding <= _HELD_RESIDUALS / 2 * (fit.rss if y.ndim > 1 else float(fit.rss)) ** 0.5
+        )
         if unseen if y.ndim == 1 else unseen.all():
             return False
     with np.errstate(all="ignore"):

@@ -12,7 +12,6 @@ from fastlsq._native.runtime.arrays import Array
 from fastlsq._native.runtime.spec import specify
 from fastlsq._native.runtime.workers import allowed_workers
 from fastlsq._regression.fit import Fit
-from fastlsq._regression.fitting import Given
 
 __all__ = ["LinearRegression", "LocalRegressor", "Ridge"]
 
@@ -52,7 +51,7 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             weights=sample_weight,
             workers=_workers(self.n_jobs),
         )
-        fit = fit_any(Given(X, y, sample_weight), spec)
+        fit = fit_any(X, y, spec, weights=sample_weight)
         first, dtype = int(self.fit_intercept), np.promote_types(X.dtype, np.float32)
         self._exact = None if fit._estimates.origin is None else fit
         self.coef_ = fit.coef[..., first:].astype(dtype)

@@ -1,6 +1,6 @@
 """`regress` and `polyfit`."""
 
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from fastlsq._data.design import Labels
 from fastlsq._data.frames import is_dask
@@ -84,7 +84,7 @@ def regress(
         sigma=sigma,
         clusters=clusters,
     )
-    return warn_if_deficient(fit_any(Given(X, y, weights, sigma, clusters), spec))
+    return warn_if_deficient(fit_any(X, y, spec, weights=weights, sigma=sigma, clusters=clusters))
 
 
 def polyfit(
@@ -138,19 +138,20 @@ def polyfit(
         sigma=sigma,
         clusters=clusters,
     )
-    return cast(
-        "PolynomialFit", warn_if_deficient(fit_any(Given(x, y, weights, sigma, clusters), spec))
-    )
+    fit = fit_any(x, y, spec, weights=weights, sigma=sigma, clusters=clusters)
+    return warn_if_deficient(fit)  # type: ignore[return-value]  # a degree makes it polynomial
 
 
-def fit_any(given: Given, spec: Spec) -> Fit:
+def fit_any(
+    X: Any, y: Any, spec: Spec, *, weights: Any, sigma: Any = None, clusters: Any = None
+) -> Fit:
     """`regress` or `polyfit`, without the warning."""
-    X, y, weights = given[:3]
     if admits_regression(X, y, weights, spec):
         try:
             return conclude(regress_one(X, y, weights, spec), spec, _NO_LABELS)
         except BadValueError:
             pass  # the general path names it
+    given = Given(X, y, weights, sigma, clusters)
     if spec.degree is None and is_sparse(X):
         from fastlsq._sparse.regression import regress_sparse  # which imports scipy.sparse
 
