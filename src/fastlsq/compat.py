@@ -25,6 +25,7 @@ from fastlsq._native.many.covariance import in_coefficients
 from fastlsq._native.many.estimates import Estimates
 from fastlsq._native.many.many_bindings import regress_one
 from fastlsq._native.runtime.arrays import Array
+from fastlsq._native.runtime.call import readable as is_readable
 from fastlsq._native.runtime.errors import BadValueError
 from fastlsq._native.runtime.gate import admits_solve
 from fastlsq._native.runtime.spec import Spec, specify
@@ -47,7 +48,7 @@ def _take(source: Any, name: str) -> Data:
 
 
 def _by_position(source: Any, name: str) -> Array:
-    return _take(source, name).array()
+    return source if is_readable(source) else _take(source, name).array()
 
 
 def _number(value: Any) -> Any:

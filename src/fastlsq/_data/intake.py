@@ -64,9 +64,11 @@ class Data:
 
     def remainder(self) -> Array | None:
         """The same, shaped like `floats`."""
+        if not isinstance(self.values, list):
+            return remainder(self.given[0] if self.given else self.values, self.values)
         lows = self.remainders()
-        if not isinstance(self.values, list) or all(low is None for low in lows):
-            return lows[0]
+        if all(low is None for low in lows):
+            return None
         return np.array([np.zeros(self.shape[0]) if low is None else low for low in lows]).T
 
 

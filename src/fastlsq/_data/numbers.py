@@ -145,7 +145,10 @@ def _element_remainder(value: Any, rounded: float) -> float:
 
 def remainder(given: Array, rounded: Array) -> Array | None:
     """What `numeric` rounded off large integers and fine times. None if that is nothing."""
-    given, kind = np.ma.getdata(given), given.dtype.kind
+    kind = given.dtype.kind
+    if kind == "f":
+        return None
+    given = np.ma.getdata(given)
     if kind == "O":
         pairs = zip(given.flat, rounded.ravel().tolist(), strict=True)
         low = np.reshape([_element_remainder(*pair) for pair in pairs], given.shape)

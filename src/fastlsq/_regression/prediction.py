@@ -37,14 +37,14 @@ class Mean(NamedTuple):
         shifts = [] if self.shift is None else [self.shift[..., None, :]]
         rows = points.less(*origins, *shifts)
         if self.stretch is None:
-            return np.insert(rows, 0, 1.0, axis=-1) if self.intercept else rows
+            return _after_ones(rows) if self.intercept else rows
         terms = self.inner.shape[-1]
         t = rows[..., 0] * self.stretch[..., None]
         rows = np.polynomial.chebyshev.chebvander(t, max(terms - 1, 0))[..., :terms]
         if self.nodes is not None:
             nodes, gains = self.nodes[..., :1, :-1], self.nodes[..., 1:, :-1]
             newton = np.cumprod(points.less(*origins, nodes) * gains, axis=-1)
-            rows = np.where(self.nodes[..., 1:, :1] != 0, np.insert(newton, 0, 1.0, -1), rows)
+            rows = np.where(self.nodes[..., 1:, :1] != 0, _after_ones(newton), rows)
         return rows if self.intercept else rows * points.values
 
     def at(self, rows: Array) -> Array:
@@ -73,6 +73,13 @@ class Uncertainty(NamedTuple):
             variance = np.where(unseen > _squares(rows, self.design_root), np.nan, variance)
         error = np.ldexp(np.sqrt(variance), -self.exponent[..., None])
         return bounds(mean.at(rows), error, self.freedom[..., None], level)
+
+
+def _after_ones(rows: Array) -> Array:
+    """`np.insert` would take half the time of a small prediction."""
+    out = np.empty((*rows.shape[:-1], 1 + rows.shape[-1]))
+    out[..., 0], out[..., 1:] = 1, rows
+    return out
 
 
 def _squares(rows: Array, root: Array) -> Array:
