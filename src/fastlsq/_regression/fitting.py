@@ -119,9 +119,8 @@ def fit_dense(given: Given, spec: Spec) -> Fit:
     X, y = _take_predictors(given.X, spec), take(given.y, "y")
     design = Design(X, y, None if given.weights is None else take(given.weights, "weights"))
     problems = arrange(design, spec.missing)
-    if spec.intercept and not (
-        spec.degree is not None and spec.ridge
-    ):  # which penalises x's powers
+    penalises_powers = spec.degree is not None and spec.ridge > 0  # so x's origin is not free
+    if spec.intercept and not penalises_powers:
         design = design.about_origins()
     if design.origins is not None:
         problems = arrange(design, spec.missing)
