@@ -162,9 +162,9 @@ PRIMITIVE vec product_error(vec a, vec b, vec product) {
 #elif defined(__FP_FAST_FMA) || defined(__aarch64__)
     EACH_LANE(fma(lane(a, i), lane(b, i), -lane(product, i)));
 #else
-    vec a_big = rounded(a * 134217729.0), b_big = rounded(b * 134217729.0);
-    vec a_high = a_big - (a_big - a), a_low = a - a_high;
-    vec b_high = b_big - (b_big - b), b_low = b - b_high;
+    /* Round to 26 bits on the bits themselves. Multiplying by 2^27 + 1 could overflow. */
+    vec a_high = as_vec((as_bits(a) + (1 << 26)) >> 27 << 27), a_low = a - a_high;
+    vec b_high = as_vec((as_bits(b) + (1 << 26)) >> 27 << 27), b_low = b - b_high;
     return ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low;
 #endif
 }
